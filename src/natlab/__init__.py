@@ -1,0 +1,1 @@
+"""Compare non-autoregressive with autoregressive translation."""

@@ -1,0 +1,1 @@
+"""Text and token data: reading, filtering, tokenising, BPE and shards."""

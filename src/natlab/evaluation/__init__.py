@@ -1,0 +1,1 @@
+"""Text in, numbers out. Imports no model code."""

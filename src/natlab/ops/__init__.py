@@ -1,0 +1,1 @@
+"""Hot tensor functions, free of model state."""

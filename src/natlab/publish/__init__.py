@@ -1,0 +1,1 @@
+"""What a study shows: progress, the score table, the report and MLflow."""

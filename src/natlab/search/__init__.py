@@ -1,0 +1,1 @@
+"""Searches: from model scores to token sequences."""

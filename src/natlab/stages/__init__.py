@@ -1,0 +1,1 @@
+"""One thin function a rule: files in, files out."""
