@@ -1,0 +1,133 @@
+"""The `natlab` command. Heavy imports wait until a command needs them."""
+
+import argparse
+import logging
+import os
+import re
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from natlab.errors import UserError, suggest
+
+PACKAGE = Path(__file__).parent
+STUDIES = PACKAGE / "studies"
+
+
+def _study_file(name: str) -> Path:
+    """A user's file, or a shipped study by its name, also as `config/NAME.yaml`."""
+    path, shipped = Path(name), {file.stem: file for file in STUDIES.glob("*.yaml")}
+    if path.is_file():
+        return path
+    for stem, file in shipped.items():
+        if name in (stem, f"config/{file.name}"):
+            return file
+    known = [*map(str, path.parent.glob("*.y*ml")), *sorted(shipped)]
+    raise UserError(f"There is no study file {path}. {suggest(name, known)}")
+
+
+def run(words: list[str]) -> None:
+    from snakemake.cli import main as snakemake
+
+    from natlab.config.file import read_yaml
+
+    if words and not words[0].startswith("-"):
+        study = _study_file(words[0])
+        if not isinstance(read_yaml(study), dict):  # before Snakemake, whose message has no line
+            raise UserError(
+                f"{study} is not a study. It needs name, source, target, tests, systems."
+            )
+        words = [*words[1:], "--configfile", str(study)]
+    if not any(re.fullmatch(r"-[a-zA-Z]*[npq][a-zA-Z]*|--(dry.*|verbose|quiet)", w) for w in words):
+        words = [*words, "--quiet", "rules", "host"]  # keep the screen for progress and errors
+    snakemake([*words, "--snakefile", str((PACKAGE / "workflow" / "Snakefile").resolve())])
+
+
+def translate(arguments: argparse.Namespace) -> None:
+    from dataclasses import asdict
+
+    from natlab.data.read import decode_lines
+    from natlab.engine.device import open_runtime
+    from natlab.engine.options import InferenceOptions
+    from natlab.engine.saved import read_blueprint, trust
+    from natlab.engine.translate import open_translator
+    from natlab.settings import checked
+
+    for file in arguments.model.glob("*.py") if arguments.trust_code else []:
+        trust(file)
+    given = {}
+    for setting in arguments.set:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise UserError(f"--set takes key=value, such as beam=1, not '{setting}'.")
+        given[key] = value
+    decode = checked(read_blueprint(arguments.model).method.Decode, given, ("--set",))
+    inference = checked(
+        InferenceOptions, {"batch_size": arguments.batch_size, "precision": arguments.precision}
+    )
+    runtime = open_runtime(arguments.device, capture=not arguments.eager)
+    translator = open_translator(arguments.model, asdict(decode), inference, runtime)
+    lines = decode_lines(sys.stdin.buffer, "standard input")
+    for line in translator(lines, ahead=1) if sys.stdin.isatty() else translator(lines):
+        sys.stdout.buffer.write(f"{line.text}\n".encode())
+        sys.stdout.buffer.flush()
+
+
+def ui(arguments: argparse.Namespace) -> None:
+    from natlab.publish.store import serve
+
+    serve(arguments.port)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="natlab", description="Compare non-autoregressive with autoregressive translation."
+    )
+    parser.add_argument("--version", action="version", version=version("natlab"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser(
+        "run",
+        help="run a study",
+        usage="natlab run [CONFIG] [snakemake options]",
+        description="Run a study, into ./results. Further options go to Snakemake: try -n.",
+    )
+    command.add_argument("config", nargs="?", help="a YAML file, or the name of a shipped study")
+
+    command = commands.add_parser("translate", help="translate standard input, line by line")
+    command.set_defaults(command=translate)
+    command.add_argument("model", type=Path, metavar="MODEL_DIR")
+    command.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    command.add_argument("--batch-size", type=int, default=128, metavar="N")
+    command.add_argument("--precision", default="auto", help="auto, fp32, bf16 or fp16")
+    command.add_argument(
+        "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="search options"
+    )
+    command.add_argument("--eager", action="store_true", help="capture no CUDA graphs")
+    command.add_argument(
+        "--trust-code", action="store_true", help="run the model's own method file"
+    )
+
+    command = commands.add_parser("ui", help="serve the MLflow UI for ./results on loopback")
+    command.set_defaults(command=ui)
+    command.add_argument("--port", type=int, default=5000)
+    return parser
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    try:
+        if words[:1] == ["run"] and words[1:] not in (["-h"], ["--help"]):
+            run(words[1:])
+        else:
+            arguments = _parser().parse_args(words)
+            logging.basicConfig(format="natlab: %(message)s")
+            arguments.command(arguments)
+    except UserError as error:
+        print(f"natlab: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # as with `| head`; Python would complain again when it flushes
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    return 0

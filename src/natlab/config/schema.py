@@ -1,0 +1,117 @@
+"""A study's file as users write it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from natlab.data.bpe import BpeOptions
+from natlab.data.filter import FilterOptions
+from natlab.data.tokenise import TextOptions
+from natlab.engine.options import InferenceOptions
+from natlab.settings import Key, SettingError
+
+Settings = dict[str, Any]
+NAME = re.compile(r"\w([\w .,=*+@()-]{0,98}[\w*+)])?")
+
+
+def check_names(names: Iterable[str], key: Key) -> None:
+    """Names become folders, on disks that may not tell case apart, and cells of spreadsheets."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if not NAME.fullmatch(name):
+            raise SettingError(
+                (*key, name),
+                "a name starts with a letter or a digit, has at most 100 characters, and holds "
+                "only those, spaces and _ . , = * + @ ( ) -. Rename it.",
+            )
+        if (twin := seen.setdefault(name.casefold(), name)) != name:
+            raise SettingError((*key, name), f"differs from '{twin}' only in case. Rename one.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextEntry:
+    source: str | None = None
+    target: str | list[str] | None = None
+    tsv: str | None = None
+    download: str | None = None
+    synthetic: int | None = None  # this many pairs of the invented languages
+
+    def __post_init__(self) -> None:
+        if (
+            sum(map(bool, [self.source or self.target, self.tsv, self.download, self.synthetic]))
+            != 1
+        ):
+            raise ValueError("give source and target, or one of tsv, download and synthetic")
+        if self.synthetic and self.synthetic < 0:
+            raise ValueError("synthetic must be a number of pairs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SystemEntry:
+    method: str | None = None
+    model: Settings | None = None
+    training: Settings | None = None
+    options: Settings | None = None
+    distil_from: Any = None  # a system, or the files of a corpus distilled elsewhere
+    parents: dict[str, str] = field(default_factory=dict)
+    trained: str | None = None  # a model folder
+    weights_from: str | None = None  # a system of this study
+    outputs: dict[str, str] | None = None  # a file for each test set
+    decode: Settings | None = None
+    tune: dict[str, list[Any]] = field(default_factory=dict)  # values to try, for keys of `decode`
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, [self.method, self.trained, self.weights_from, self.outputs])) != 1:
+            raise ValueError("give exactly one of method, trained, weights_from and outputs")
+        unused = [] if self.method else ["model", "training", "options", "distil_from", "parents"]
+        for name in unused + (["decode", "tune"] if self.outputs else []):
+            if getattr(self, name):
+                raise ValueError(f"{name} has no effect on a system of this kind. Remove it")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyEntry:
+    name: str
+    source: str
+    target: str
+    tests: Settings
+    systems: Settings
+    train: Any = None
+    valid: Any = None
+    seed: int = 1
+    text: TextOptions = field(default_factory=TextOptions)
+    filter: FilterOptions = field(default_factory=FilterOptions)
+    bpe: BpeOptions = field(default_factory=BpeOptions)
+    model: Settings | None = None
+    training: Settings | None = None
+    distil: Settings | None = None  # the teachers' `decode` when they distil
+    methods: list[str] = field(default_factory=list)  # users' own method files
+    baseline: str | None = None
+    metrics: list[Literal["bleu", "chrf"]] = field(default_factory=lambda: ["bleu", "chrf"])
+    inference: InferenceOptions = field(default_factory=InferenceOptions)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    capture: bool = True
+    threads: int = 4
+    jobs_per_gpu: int = 1
+    shards: int = 2
+    tracking_uri: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("threads", "jobs_per_gpu", "shards"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1")
+        for name in ("tests", "systems", "metrics"):
+            if not getattr(self, name):
+                raise ValueError(f"{name} needs at least one entry")
+        for name in ("source", "target"):
+            if not re.fullmatch(r"[A-Za-z]+([-_]\w+)*", getattr(self, name)):
+                raise ValueError(f"{name} must be a language code, such as de or pt-BR")
+        if self.seed < 0:
+            raise ValueError("seed cannot be negative")
+        if self.tracking_uri and urlsplit(self.tracking_uri).password:
+            raise ValueError(
+                "tracking_uri holds a password, which would be saved with the results. "
+                "Give it in the environment variable MLFLOW_TRACKING_URI instead"
+            )

@@ -1,0 +1,207 @@
+"""Resolving a study's systems: their methods, settings and edges."""
+
+from dataclasses import asdict, dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from natlab.config.schema import Settings, StudyEntry, SystemEntry, check_names
+from natlab.config.texts import Part, Texts, existing
+from natlab.data.codec import Codec
+from natlab.engine.options import TrainingOptions
+from natlab.errors import UserError, suggest
+from natlab.files import digest, fingerprint
+from natlab.layout import TRAIN, distilled_corpus
+from natlab.parts.shape import ModelOptions
+from natlab.settings import Key, SettingError, checked
+
+if TYPE_CHECKING:
+    from natlab.methods.base import Method
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How a system is trained."""
+
+    method: str  # a built-in name, or a user's file
+    code: str | None  # the hash of that file
+    model: ModelOptions
+    training: TrainingOptions
+    options: Any
+    corpus: str
+    teacher: str | None
+    parents: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class System:
+    method: str | None = None  # None for someone else's outputs
+    recipe: Recipe | None = None
+    trained: str | None = None
+    weights_from: str | None = None
+    outputs: dict[str, str] = field(default_factory=dict)
+    decode: Settings = field(default_factory=dict)  # every option, defaults included
+    tune: dict[str, list[Any]] = field(default_factory=dict)
+
+
+def _edges(entry: SystemEntry) -> dict[Key, str]:
+    edges: dict[Key, str] = {("parents", role): name for role, name in entry.parents.items()}
+    if isinstance(entry.distil_from, str | int):
+        edges["distil_from",] = str(entry.distil_from)
+    if entry.weights_from:
+        edges["weights_from",] = entry.weights_from
+    return edges
+
+
+def _in_order(entries: dict[str, SystemEntry]) -> list[str]:
+    """Parents and teachers first."""
+    for name, entry in entries.items():
+        for key, other in _edges(entry).items():
+            where = ("systems", name, *key)
+            if other not in entries:
+                raise SettingError(
+                    where, f"there is no system '{other}'. {suggest(other, entries)}"
+                )
+            if entries[other].outputs:
+                raise SettingError(
+                    where, f"'{other}' has only outputs. Name a system with a model."
+                )
+    try:
+        graph = {name: _edges(entry).values() for name, entry in entries.items()}
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        problem = f"these systems form a cycle: {' needs '.join(cycle)}. Remove one of its edges."
+        raise SettingError(("systems", cycle[0]), problem) from None
+
+
+class Systems:
+    """Methods, and so torch, are imported only for a study that has a model."""
+
+    def __init__(self, study: StudyEntry, texts: Texts) -> None:
+        self.study, self.texts = study, texts
+        self.classes: dict[str, type[Method]] = {}
+        self.brought: dict[str, list[Part]] = {}  # corpora distilled elsewhere
+        self.distil: dict[str, Settings] = {}  # each teacher's search
+        self.files = self._own_methods()
+        check_names(study.systems, ("systems",))
+        entries = {k: checked(SystemEntry, v, ("systems", k)) for k, v in study.systems.items()}
+        self.resolved: dict[str, System] = {}
+        for name in _in_order(entries):
+            self.resolved[name] = self._system(name, entries[name], ("systems", name))
+        self.resolved = {name: self.resolved[name] for name in entries}
+
+    def _own_methods(self) -> dict[str, str]:
+        files: dict[str, str] = {}
+        for index, name in enumerate(self.study.methods):
+            from natlab.engine.saved import trust
+            from natlab.methods import built_in
+
+            file = Path(existing(name, ("methods", index)))
+            if file.suffix != ".py" or file.stem in [*built_in(), *files]:
+                problem = f"{file} must be a .py file, named unlike any other method. Rename it."
+                raise SettingError(("methods", index), problem)
+            trust(file)
+            files[file.stem] = str(file)
+        return files
+
+    def _system(self, name: str, entry: SystemEntry, key: Key) -> System:
+        if entry.outputs:
+            for test in entry.outputs.keys() - self.study.tests.keys():
+                problem = f"there is no such test set. {suggest(test, self.study.tests)}"
+                raise SettingError((*key, "outputs", test), problem)
+            outputs = {t: self._foreign(f, (*key, "outputs", t)) for t, f in entry.outputs.items()}
+            return System(outputs=outputs)
+        recipe, trained = None, None
+        if entry.weights_from:
+            label = self.resolved[entry.weights_from].method
+            self.classes[name] = self.classes[entry.weights_from]
+        elif entry.trained:
+            trained = self._foreign(entry.trained, (*key, "trained"), folder=True)
+            label, self.classes[name] = self._trained(Path(trained), (*key, "trained"))
+        else:
+            label, recipe = entry.method, self._recipe(name, entry, key)
+        options, decode = self.classes[name].Decode, entry.decode or {}
+        resolved = asdict(checked(options, decode, (*key, "decode")))
+        for option, values in entry.tune.items():
+            if option in decode or not values:
+                problem = "list the values to try here, and leave the key out of `decode`."
+                raise SettingError((*key, "tune", option), problem)
+        for values in map(list, product(*entry.tune.values())):
+            checked(options, decode | dict(zip(entry.tune, values, strict=True)), (*key, "tune"))
+        return System(
+            method=label,
+            recipe=recipe,
+            trained=trained,
+            weights_from=entry.weights_from,
+            decode={k: v for k, v in resolved.items() if k not in entry.tune},
+            tune=entry.tune,
+        )
+
+    def _foreign(self, name: str, key: Key, folder: bool = False) -> str:
+        path = Path(existing(name, key, folder))
+        roots = (self.texts.layout.system(system).root.resolve() for system in self.study.systems)
+        if any(map(path.resolve().is_relative_to, roots)):
+            raise SettingError(key, f"this study writes {path} itself. Copy it elsewhere first.")
+        return str(path)
+
+    def _trained(self, folder: Path, key: Key) -> "tuple[str, type[Method]]":
+        from natlab.engine.saved import read_blueprint, read_settings
+
+        try:
+            method, theirs = read_blueprint(folder).method, Codec(folder).languages
+        except UserError as error:
+            raise SettingError(key, str(error)) from None
+        if theirs != self.texts.languages:
+            problem = f"the model is for {asdict(theirs)}. Give the study these settings."
+            raise SettingError(key, problem)
+        return read_settings(folder)["network"]["method"], method
+
+    def _recipe(self, name: str, entry: SystemEntry, key: Key) -> Recipe:
+        from natlab.methods import built_in, find_method
+
+        known = {name: name for name in built_in()} | self.files
+        if entry.method not in known:
+            problem = f"unknown method '{entry.method}'. {suggest(entry.method, known)}"
+            raise SettingError((*key, "method"), problem)
+        method = self.classes[name] = find_method(known[entry.method])
+        self._check_parents(method, entry, (*key, "parents"))
+
+        def layered(kind: type, section: str) -> Any:
+            shared, own = getattr(self.study, section) or {}, getattr(entry, section) or {}
+            return checked(
+                kind, {**shared, **method.recipe.get(section, {}), **own}, (*key, section)
+            )
+
+        corpus, teacher = TRAIN, _edges(entry).get(("distil_from",))
+        if teacher:
+            corpus = distilled_corpus(teacher)
+            search = checked(self.classes[teacher].Decode, self.study.distil, ("distil",))
+            self.distil[teacher] = asdict(search)
+        elif entry.distil_from:
+            parts = self.texts.corpus(entry.distil_from, (*key, "distil_from"))
+            corpus = f"brought-{fingerprint(parts)[:8]}"
+            self.brought[corpus] = parts
+        return Recipe(
+            method=known[entry.method],
+            code=digest(Path(known[entry.method])) if entry.method in self.files else None,
+            model=layered(ModelOptions, "model"),
+            training=layered(TrainingOptions, "training"),
+            options=checked(method.Options, entry.options, (*key, "options")),
+            corpus=corpus,
+            teacher=teacher,
+            parents=entry.parents,
+        )
+
+    def _check_parents(self, method: "type[Method]", entry: SystemEntry, key: Key) -> None:
+        for role in entry.parents.keys() - {"init", *method.needs}:
+            problem = f"{entry.method} has no such parent. {suggest(role, ['init', *method.needs])}"
+            raise SettingError((*key, role), problem)
+        for role, kind in method.needs.items():
+            if role not in entry.parents or not issubclass(self.classes[entry.parents[role]], kind):
+                wanted = kind.__module__.rpartition(".")[2]
+                problem = (
+                    f"{entry.method} needs `parents: {{{role}: S}}`, with S a {wanted} system."
+                )
+                raise SettingError((*key, role), problem)

@@ -1,0 +1,89 @@
+"""Where a study's texts come from: users' files, named downloads or the generator."""
+
+from pathlib import Path
+from typing import Any
+
+from natlab.config.schema import TextEntry
+from natlab.data.codec import Languages
+from natlab.data.downloads import DOWNLOADS, Download, data_folder
+from natlab.data.tokenise import base_language
+from natlab.errors import suggest
+from natlab.layout import Layout
+from natlab.settings import Key, SettingError, checked
+
+Part = dict[str, Any]  # {"tsv": FILE} or {"source": FILE or None, "targets": [FILE, ...]}
+
+
+def existing(name: str, key: Key, folder: bool = False) -> str:
+    path = Path(name).expanduser()
+    if "{" in name or "}" in name:
+        raise SettingError(key, f"Snakemake reads the braces in '{name}' as a pattern. Rename it.")
+    if path.is_dir() if folder else path.is_file():
+        return str(path)
+    kind = "folder" if folder else "file"
+    hint = suggest(path.name, (p.name for p in path.parent.glob("*")))
+    hint = f" {hint}" if hint.startswith("Did") else ""
+    raise SettingError(key, f"there is no {kind} {path}; paths start from {Path.cwd()}.{hint}")
+
+
+class Texts:
+    """Turns entries into files, and notes the files that a rule must make first."""
+
+    def __init__(self, languages: Languages, layout: Layout) -> None:
+        self.languages, self.layout = languages, layout
+        self.downloads: dict[Path, Download] = {}
+        self.synthetic: dict[str, int] = {}  # pairs, by name
+
+    def part(self, values: Any, key: Key) -> Part:
+        entry = checked(TextEntry, {"download": values} if isinstance(values, str) else values, key)
+        if entry.synthetic:
+            name = "-".join(map(str, key))
+            self.synthetic[name] = entry.synthetic
+            return {"tsv": str(self.layout.synthetic(name))}
+        if entry.tsv:
+            return {"tsv": existing(entry.tsv, (*key, "tsv"))}
+        if entry.download:
+            sides = self.languages.source, self.languages.target
+            source, target = (self._download(entry.download, side, key) for side in sides)
+            return {"source": source, "targets": [target]}
+        targets = [entry.target] if isinstance(entry.target, str) else entry.target or []
+        return {
+            "source": entry.source and existing(entry.source, (*key, "source")),
+            "targets": [existing(name, (*key, "target")) for name in targets],
+        }
+
+    def parallel(self, values: Any, key: Key) -> Part:
+        part = self.part(values, key)
+        if not (has_source(part) and has_reference(part)):
+            raise SettingError(key, "needs both a source and a target.")
+        return part
+
+    def corpus(self, values: Any, key: Key) -> list[Part]:
+        """A training corpus: one entry, or a list of them."""
+        if isinstance(values, list):
+            return [part for i, item in enumerate(values) for part in self.corpus(item, (*key, i))]
+        part = self.parallel(values, key)
+        if len(part.get("targets", [])) > 1:
+            raise SettingError((*key, "target"), "a training corpus has one target. List corpora.")
+        return [part]
+
+    def _download(self, name: str, language: str, key: Key) -> str:
+        if name not in DOWNLOADS:
+            hint = f"{suggest(name, DOWNLOADS)} For files, write {{source: FILE, target: FILE}}."
+            raise SettingError(key, f"there is no download '{name}'. {hint}")
+        if not (download := DOWNLOADS[name].get(base_language(language))):
+            raise SettingError(
+                key, f"'{name}' is in {' and '.join(DOWNLOADS[name])}, not {language}."
+            )
+        path = data_folder() / download.path
+        if not path.exists():  # one that is there is used as it is, and no rule may replace it
+            self.downloads[path] = download
+        return str(path)
+
+
+def has_source(part: Part) -> bool:
+    return bool(part.get("tsv") or part.get("source"))
+
+
+def has_reference(part: Part) -> bool:
+    return bool(part.get("tsv") or part.get("targets"))

@@ -1,0 +1,63 @@
+"""Everything between raw text and token ids, in both directions."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from natlab.data.bpe import Bpe
+from natlab.data.tokenise import TextOptions, Tokeniser
+from natlab.data.vocabulary import Vocabulary
+from natlab.files import copy, digest, read_json, write_json
+
+CODES, VOCABULARY = "bpe.codes", "vocabulary.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Languages:
+    source: str
+    target: str
+    text: TextOptions = field(default_factory=TextOptions)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Languages":
+        return cls(**values | {"text": TextOptions(**values["text"])})
+
+    def tokenisers(self) -> tuple[Tokeniser, Tokeniser]:
+        return Tokeniser(self.source, self.text), Tokeniser(self.target, self.text)
+
+
+def write_vocabulary(path: Path, languages: Languages, vocabulary: Vocabulary) -> None:
+    write_json(path, {"languages": asdict(languages), "pieces": vocabulary.pieces})
+
+
+class Codec:
+    """Loaded from a folder with the codes and the vocabulary: a study's data, or a model."""
+
+    def __init__(self, folder: Path) -> None:
+        self.files = [folder / CODES, folder / VOCABULARY]
+        stored = read_json(folder / VOCABULARY)
+        self.languages = Languages.from_dict(stored["languages"])
+        self.source, self.target = self.languages.tokenisers()
+        self.bpe = Bpe(folder / CODES)
+        self.vocabulary = Vocabulary(stored["pieces"])
+        # Text repeats its words, so most tokens cost one look-up.
+        self._token_ids = lru_cache(1 << 20)(self._spell)
+
+    def _spell(self, token: str) -> list[int]:
+        return [index for piece in self.bpe.split(token) for index in self.vocabulary.spell(piece)]
+
+    def ids(self, tokens: Iterable[str]) -> list[int]:
+        return [index for ids in map(self._token_ids, tokens) for index in ids]
+
+    def encode(self, line: str) -> list[int]:
+        """The ids of a raw source line, without BOS and EOS."""
+        return self.ids(self.source.split(line))
+
+    def digest(self) -> str:
+        return digest(*self.files)
+
+    def save(self, folder: Path) -> None:
+        for file in self.files:
+            copy(file, folder / file.name)

@@ -1,0 +1,60 @@
+"""A validation or test set as the study keeps it: a folder of clean, aligned files."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from natlab.data.read import files_of, read_lines, read_rows
+from natlab.errors import UserError
+from natlab.files import replacing, write_lines
+
+SOURCE = "source.txt"
+
+
+@dataclass(frozen=True)
+class TextSet:
+    sources: list[str] | None
+    references: list[list[str]]  # [reference][line]
+
+    @classmethod
+    def read(cls, part: Mapping[str, Any]) -> "TextSet":
+        """From users' files. Blank lines stay, but for those at the very end."""
+        rows = list(read_rows(part))
+        while rows and not "".join(rows[-1]).strip():
+            rows.pop()
+        if not rows:
+            raise UserError(f"{files_of(part)[0]} holds no text. Give one sentence a line.")
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        return cls(columns.pop(0) if part.get("tsv") or part.get("source") else None, columns)
+
+    @classmethod
+    def load(cls, folder: Path) -> "TextSet":
+        count = len(list(folder.glob("reference-*.txt")))
+        references = [list(read_lines(folder / f"reference-{n + 1}.txt")) for n in range(count)]
+        source = folder / SOURCE
+        return cls(list(read_lines(source)) if source.exists() else None, references)
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder) as partial:
+            if self.sources:
+                write_lines(partial / SOURCE, self.sources)
+            for number, lines in enumerate(self.references, 1):
+                write_lines(partial / f"reference-{number}.txt", lines)
+
+    def __len__(self) -> int:
+        return len(self.sources or self.references[0])
+
+    def rows(self) -> Iterator[tuple[str, ...]]:
+        """Each source with its references; nothing for a set without sources."""
+        return zip(self.sources, *self.references, strict=True) if self.sources else iter(())
+
+    def read_outputs(self, path: Path) -> list[str]:
+        """Someone's translations of this set."""
+        lines = list(read_lines(path))
+        if len(lines) < len(self) or "".join(lines[len(self) :]).strip():
+            raise UserError(
+                f"Line counts differ: {path} has {len(lines):,}, its test set has {len(self):,}. "
+                "Give one translation a line, and a blank line for a missing one."
+            )
+        return lines[: len(self)]

@@ -1,0 +1,55 @@
+"""From text to tokens and back. A token never holds white space."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import regex
+
+UNSPACED = frozenset({"bo", "dz", "ja", "km", "lo", "my", "th", "yue", "zh"})
+SPACE = "▁"
+# A run of letters or one punctuation mark, with the space before it. BPE finds the words;
+# the cap keeps its cost, which grows with the square of a token's length, in bounds.
+CHUNK = regex.compile(r" ?(?:\p{P}|[^ \p{P}]{1,24})")
+
+
+def base_language(code: str) -> str:
+    """`pt` for `pt-BR` or `PT_br`."""
+    return code.lower().replace("_", "-").partition("-")[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions:
+    lowercase: bool = False  # train, translate and score without case
+    tokenised: bool = False  # the files are tokenised already: split at spaces, join with spaces
+
+
+class Tokeniser:
+    """Moses rules, or for a language written without spaces, chunks that join back exactly."""
+
+    def __init__(self, language: str, options: TextOptions) -> None:
+        self.language = base_language(language)
+        self.options = options
+
+    @cached_property
+    def _moses(self) -> tuple[Any, Any]:
+        from sacremoses import MosesDetokenizer, MosesTokenizer
+
+        return MosesTokenizer(self.language), MosesDetokenizer(self.language)
+
+    def split(self, line: str) -> list[str]:
+        if self.options.tokenised:
+            tokens = line.split()
+        elif self.language in UNSPACED:
+            tokens = [chunk.replace(" ", SPACE) for chunk in CHUNK.findall(" ".join(line.split()))]
+        else:
+            tokens = self._moses[0].tokenize(line, escape=False)
+        # Moses reads case to tell a full stop from an abbreviation, so case goes last.
+        return [token.lower() for token in tokens] if self.options.lowercase else tokens
+
+    def join(self, tokens: list[str]) -> str:
+        if self.options.tokenised:
+            return " ".join(tokens)
+        if self.language in UNSPACED:
+            return "".join(tokens).replace(SPACE, " ").strip()
+        return self._moses[1].detokenize(tokens, unescape=False)

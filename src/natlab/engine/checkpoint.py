@@ -1,0 +1,75 @@
+"""A training folder: the state to resume from, and the best weights so far."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from natlab.files import check_format, replacing
+
+FORMAT = 1
+
+
+@dataclass
+class Progress:
+    """With the optimiser's tensors, all that the next update depends on."""
+
+    update: int = 0
+    position: tuple[int, int] = (0, 0)  # in the stream of batches
+    first_loss: float | None = None
+    validations: list[tuple[float, int]] = field(default_factory=list)  # BLEU and update
+
+    def best(self, count: int) -> list[tuple[float, int]]:
+        """Best first; of equals, the later."""
+        return sorted(self.validations, reverse=True)[:count]
+
+    def stale_validations(self) -> int:
+        # A score of zero is no plateau: a large model takes a while to earn its first 4-gram.
+        scores = [bleu for bleu, _ in self.validations]
+        return len(scores) - 1 - scores.index(max(scores)) if any(scores) else 0
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.last = folder / "last.safetensors"
+
+    def _snapshot(self, update: int) -> Path:
+        return self.folder / f"best-{update}.safetensors"
+
+    def save(self, tensors: dict[str, Tensor], progress: Progress, keep: int) -> None:
+        best = {self._snapshot(update) for _, update in progress.best(keep)}
+        if self._snapshot(progress.update) in best:
+            with replacing(self._snapshot(progress.update)) as partial:
+                save_file({"weights": tensors["weights"]}, partial)
+        with replacing(self.last) as partial:
+            save_file(
+                tensors, partial, {"natlab": json.dumps({"format": FORMAT, **asdict(progress)})}
+            )
+        # Only now: until the new state stood, the old one might have needed them.
+        for path in set(self.folder.glob("best-*")) - best:
+            path.unlink()
+
+    def load(self) -> tuple[dict[str, Tensor], Progress] | None:
+        if not self.last.exists():
+            return None
+        with safe_open(self.last, "pt") as file:
+            facts = json.loads(file.metadata()["natlab"])
+        check_format(facts.pop("format"), FORMAT, self.last)
+        facts["position"] = tuple(facts["position"])
+        facts["validations"] = [tuple(pair) for pair in facts["validations"]]
+        return load_file(self.last), Progress(**facts)
+
+    def average(self, updates: list[int]) -> Tensor:
+        total = torch.zeros(())
+        for update in updates:
+            total = total + load_file(self._snapshot(update))["weights"]
+        return total / len(updates)
+
+    def clear(self) -> None:
+        for path in [*self.folder.glob("*.safetensors"), *self.folder.glob(".*.safetensors.*")]:
+            path.unlink()

@@ -1,0 +1,84 @@
+"""The decoding driver: token ids in, token ids out, for any method."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from natlab.data.vocabulary import BOS, EOS, PAD
+from natlab.engine.batching import to_bucket, to_device
+from natlab.engine.capture import Captured, bucket
+from natlab.engine.device import Runtime
+from natlab.methods.base import Method, State
+
+USUAL_LENGTH = 32  # batches of longer sentences hold fewer, to bound memory
+
+
+@dataclass(frozen=True)
+class Output:
+    ids: list[int]
+    details: dict[str, Any] | None
+
+
+class Searcher:
+    def __init__(self, model: Method, decode: Any, runtime: Runtime, batch_size: int = 128) -> None:
+        self.model, self.decode, self.runtime, self.batch_size = model, decode, runtime, batch_size
+        self.start = Captured(lambda given: model.start(given["source"], decode), runtime.graphs)
+        self.step = Captured(
+            lambda state, horizon: model.step(state, decode, horizon), runtime.graphs, in_place=True
+        )
+
+    @torch.no_grad()
+    def __call__(self, sources: Sequence[Sequence[int]]) -> list[Output]:
+        """Translate sources, given without BOS and EOS. The results are in the same order."""
+        outputs: dict[int, Output] = {}
+        # Longest first: memory runs out at once or never, and later batches reuse it.
+        order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
+        done = 0
+        while done < len(order):
+            width = len(sources[order[done]]) + 2
+            rows = max(min(self.batch_size, self.batch_size * USUAL_LENGTH // width), 1)
+            batch = order[done : done + rows]
+            ids = np.full((len(batch), width), PAD)
+            for row, index in zip(ids, batch, strict=True):
+                row[: len(sources[index]) + 2] = [BOS, *sources[index], EOS]
+            outputs.update((batch[row], output) for row, output in self._search(ids))
+            done += rows
+        return [outputs[index] for index in range(len(sources))]
+
+    def _rows_for(self, count: int) -> int:
+        return bucket(count, 1) if self.runtime.graphs else count
+
+    def _search(self, ids: np.ndarray) -> Iterator[tuple[int, Output]]:
+        rows = np.arange(len(ids))  # the sentence in each row of the state; spare rows come last
+        if self.runtime.graphs:
+            ids = to_bucket(ids, self._rows_for(len(ids)))
+        state = self.start({"source": to_device(ids, self.runtime.device)})
+        steps = 0
+        while "done" in state:
+            done = state["done"].cpu().numpy()[: len(rows)]
+            if done.all():
+                break
+            active = np.flatnonzero(~done)
+            # Leaving costs a copy of the state, so finished sentences leave in groups.
+            if self._rows_for(len(active)) <= 0.6 * len(state["done"]):
+                yield from (pair for pair in self._finish(state, rows) if pair[0] in rows[done])
+                rows = rows[active]
+                state = self._keep(state, np.resize(active, self._rows_for(len(active))))
+            steps += 1
+            state = self.step(state, bucket(steps, 1, 16) if self.runtime.graphs else steps)
+        yield from self._finish(state, rows)
+
+    def _keep(self, state: State, rows: np.ndarray) -> State:
+        index = to_device(rows, self.runtime.device)
+        return {k: v.index_select(0, index) if v.dim() else v.clone() for k, v in state.items()}
+
+    def _finish(self, state: State, rows: np.ndarray) -> Iterator[tuple[int, Output]]:
+        state = {
+            name: value[: len(rows)] if value.dim() else value for name, value in state.items()
+        }
+        ids = self.model.finish(state, self.decode)
+        details = self.model.details(state, self.decode) or [None] * len(ids)
+        return zip(rows.tolist(), map(Output, ids, details), strict=True)

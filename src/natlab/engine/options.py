@@ -1,0 +1,61 @@
+"""The `training` and `inference` settings of a study."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    updates: int = 100_000
+    batch_tokens: int = 8192  # sentences times the longest side, in one forward pass
+    accumulate: int = 1  # batches in one update
+    lr: float = 5e-4  # at the end of the warm-up
+    warmup: int = 4000
+    schedule: Literal["inverse_sqrt", "linear", "constant"] = "inverse_sqrt"
+    beta1: float = 0.9
+    beta2: float = 0.98
+    weight_decay: float = 0.01
+    label_smoothing: float = 0.1
+    clip: float = 0.0  # the largest gradient norm; 0 is no limit
+    precision: Precision = "auto"
+    validate_every: int = 0  # updates; 0 is a twentieth of the run, at most 2,000
+    average: int = 5  # how many of the best checkpoints
+    patience: int = 10  # stop after this many validations without a new best; 0 is never
+    checkpoint_seconds: float = 600
+
+    def __post_init__(self) -> None:
+        for name in ("updates", "batch_tokens", "accumulate", "lr", "average"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"{name} must be above 0")
+        for name in ("beta1", "beta2", "label_smoothing"):
+            if not 0 <= getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1")
+        for name, value in vars(self).items():
+            if not isinstance(value, str) and value < 0:
+                raise ValueError(f"{name} cannot be negative")
+
+    def rate(self, update: int) -> float:
+        """The learning rate of an update, counted from 1."""
+        if update <= self.warmup:
+            return self.lr * update / self.warmup
+        if self.schedule == "linear":
+            return self.lr * (self.updates + 1 - update) / (self.updates + 1 - self.warmup)
+        return self.lr * (
+            1 if self.schedule == "constant" else (max(self.warmup, 1) / update) ** 0.5
+        )
+
+    def validates(self, update: int) -> bool:
+        every = self.validate_every or min(max(self.updates // 20, 10), 2000)
+        return update % every == 0 or update == self.updates
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions:
+    batch_size: int = 128  # sentences; fewer when they are long
+    precision: Precision = "auto"
+
+    def __post_init__(self) -> None:
+        if self.batch_size < 1:
+            raise ValueError("batch_size must be at least 1")

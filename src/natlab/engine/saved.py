@@ -1,0 +1,110 @@
+"""A model folder: weights, settings, codes and vocabulary, with nothing pickled."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from natlab.data.codec import CODES, VOCABULARY, Codec
+from natlab.errors import UserError
+from natlab.files import check_format, copy, digest, read_json, replacing, write_json
+from natlab.methods import find_method
+from natlab.methods.base import Blueprint, Method
+from natlab.parts.shape import ModelOptions
+
+FORMAT = 1
+SETTINGS, WEIGHTS = "model.json", "weights.safetensors"
+
+
+def _trust_mark(file: Path) -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("natlab") / "trusted-methods" / digest(file)
+
+
+def trust(file: Path) -> None:
+    """Let models run this method file from now on. A model from elsewhere runs no code unasked."""
+    _trust_mark(file).parent.mkdir(parents=True, exist_ok=True)
+    _trust_mark(file).touch()
+
+
+def _describe(blueprint: Blueprint, folder: Path) -> dict[str, Any]:
+    package, _, name = blueprint.method.__module__.rpartition(".")
+    if package != "natlab.methods":  # a user's own, which travels with the model
+        file = Path(str(sys.modules[blueprint.method.__module__].__file__))
+        name = f"method-{digest(file)[:16]}.py"
+        copy(file, folder / name)
+    return {
+        "method": name,
+        "model": asdict(blueprint.shape),
+        "options": asdict(blueprint.options),
+        "vocabulary_size": blueprint.vocabulary_size,
+        "parents": {role: _describe(parent, folder) for role, parent in blueprint.parents.items()},
+    }
+
+
+def _blueprint(described: dict[str, Any], folder: Path) -> Blueprint:
+    name = described["method"]
+    if name.endswith(".py"):
+        name = str(folder / name)
+        if not _trust_mark(Path(name)).exists():
+            raise UserError(
+                f"The model {folder} needs to run its own code, {name}. Read that file; to accept "
+                "it, give `natlab translate` --trust-code, or list it under the study's `methods`."
+            )
+    method = find_method(name)
+    return Blueprint(
+        method=method,
+        shape=ModelOptions(**described["model"]),
+        options=method.Options(**described["options"]),
+        vocabulary_size=described["vocabulary_size"],
+        parents={role: _blueprint(parent, folder) for role, parent in described["parents"].items()},
+    )
+
+
+def save_model(folder: Path, model: Method, codec: Codec, facts: dict[str, Any]) -> None:
+    """`facts` say how it was trained."""
+    with replacing(folder) as partial:
+        codec.save(partial)
+        weights = {name: tensor.cpu().clone() for name, tensor in model.state_dict().items()}
+        save_file(weights, partial / WEIGHTS)
+        network = _describe(model.blueprint, partial)
+        settings = {"format": FORMAT, "network": network, "codec": codec.digest(), "facts": facts}
+        write_json(partial / SETTINGS, settings)
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    for name in (SETTINGS, WEIGHTS, CODES, VOCABULARY):
+        if not (folder / name).is_file():
+            raise UserError(
+                f"{folder} is not a whole natlab model: it has no {name}. "
+                "Give a folder such as results/<study>/systems/<system>/model."
+            )
+    try:
+        settings = read_json(folder / SETTINGS)
+    except ValueError as error:
+        raise UserError(f"{folder / SETTINGS} is damaged: {error}. Copy it again.") from None
+    check_format(settings.get("format"), FORMAT, folder)
+    if settings["codec"] != digest(folder / CODES, folder / VOCABULARY):
+        raise UserError(
+            f"The codes or vocabulary in {folder} are not those that its weights were trained "
+            "with. Restore the model's own."
+        )
+    return settings
+
+
+def read_blueprint(folder: Path) -> Blueprint:
+    return _blueprint(read_settings(folder)["network"], folder)
+
+
+def load_model(folder: Path) -> Method:
+    """In fp32 on the CPU, ready to decode."""
+    model = read_blueprint(folder).build()
+    try:
+        model.load_state_dict(load_file(folder / WEIGHTS), assign=True)
+    except SafetensorError as error:
+        raise UserError(f"{folder / WEIGHTS} is damaged: {error}. Copy it again.") from None
+    return model.eval()

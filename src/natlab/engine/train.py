@@ -1,0 +1,228 @@
+"""The training loop."""
+
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from natlab.data.shards import Corpus
+from natlab.data.vocabulary import PAD
+from natlab.engine import journal
+from natlab.engine.batching import Batches, to_bucket, to_device
+from natlab.engine.capture import Captured, Tensors, bucket
+from natlab.engine.checkpoint import Checkpoints, Progress
+from natlab.engine.decode import Searcher
+from natlab.engine.device import Runtime
+from natlab.engine.optimiser import Optimiser
+from natlab.engine.options import TrainingOptions
+from natlab.errors import UserError
+from natlab.files import fingerprint
+from natlab.methods.base import Batch, Blueprint, Method
+
+OVERFLOWS_IN_A_ROW = 10
+
+
+class Interrupted(UserError):
+    """A signal stopped the training, and its state is saved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    blueprint: Blueprint
+    options: TrainingOptions
+    corpus: Corpus
+    seed: int
+    folder: Path  # for the journal and checkpoints; of these settings and this data alone
+    validate: Callable[[Searcher], float]  # higher is better
+    parents: Mapping[str, Method] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)  # for the journal's first event
+
+
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    caught: list[int] = []
+    numbers = signal.SIGTERM, signal.SIGINT
+    before = [signal.signal(number, lambda number, _: caught.append(number)) for number in numbers]
+    try:
+        yield caught
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+class Trainer:
+    def __init__(self, training: Training, runtime: Runtime) -> None:
+        self.training, self.options, self.runtime = training, training.options, runtime
+        torch.manual_seed(training.seed)
+        self.master = training.blueprint.build()
+        self.master.inherit(training.parents)
+        dtype = runtime.dtype(self.options.precision, training=True)
+        self.optimiser = Optimiser(self.master.to(runtime.device), self.options, dtype)
+        self.model = self.optimiser.model.train()
+        self.learn = Captured(self._learn, runtime.graphs)
+        self.searcher = Searcher(self.model, self.model.Decode(**self.model.quick_decode), runtime)
+
+        training.folder.mkdir(parents=True, exist_ok=True)
+        self.journal = journal.Journal(training.folder / "journal.jsonl")
+        self.checkpoints = Checkpoints(training.folder)
+        self.progress = Progress()
+        self.batches = Batches(
+            training.corpus, self.model, self.options.batch_tokens, training.seed, self._note_skips
+        )
+        self.stream = iter(self.batches)
+        self.recent: list[Tensors] = []  # of each update since the last log; still on the device
+        self.tokens, self.seconds = 0, 0.0  # likewise
+
+    def run(self) -> Method:
+        """Train to the end, from the last checkpoint if there is one. Returns the fp32 model."""
+        options = self.options
+        log_every = min(max(options.updates // 100, 10), 100)
+        with _noting_signals() as signals:
+            self._begin()
+            progress, saved_at = self.progress, time.monotonic()
+            while not self._finished():
+                began = time.monotonic()
+                self.update()
+                validating, stopping = options.validates(progress.update), bool(signals)
+                saving = validating or stopping or began - saved_at >= options.checkpoint_seconds
+                if saving or progress.update % log_every == 0 or progress.update == 1:
+                    self._log(began)
+                else:
+                    self.seconds += time.monotonic() - began
+                if validating:
+                    progress.validations.append((self._validate(), progress.update))
+                    self._write("validation", bleu=progress.validations[-1][0])
+                if saving:
+                    self._save()
+                    saved_at = time.monotonic()
+                if stopping:
+                    self._write("interrupted")
+                    raise Interrupted(
+                        f"Stopped at update {progress.update}. The same command carries on."
+                    )
+        return self._choose_weights()
+
+    def update(self) -> None:
+        """One update. It reads nothing from the device."""
+        self.progress.update += 1
+        update, options = self.progress.update, self.options
+        shares = [next(self.stream) for _ in range(options.accumulate)]
+        tokens = [int((target[:, 1:] != PAD).sum()) for _, target in shares]
+        sentences = sum(len(source) for source, _ in shares)
+        totals: Tensors = {}
+        for index, (source, target) in enumerate(shares):
+            rows = len(source)
+            if self.runtime.graphs:
+                source, target = (to_bucket(side, bucket(rows, 8)) for side in (source, target))
+            done = (update - 1) / max(options.updates - 1, 1)
+            scalars = [tokens[index] / sum(tokens), rows / sentences, done, options.label_smoothing]
+            arrays = {
+                "source": source,
+                "target": target,
+                "counted": np.arange(len(source)) < rows,
+                "scalars": np.array(scalars, dtype=np.float32),
+                "key": np.array(int(fingerprint(self.training.seed, update, index), 16) >> 1),
+            }
+            terms = self.learn({k: to_device(v, self.runtime.device) for k, v in arrays.items()})
+            totals = {name: totals.get(name, 0) + term for name, term in terms.items()}
+        self.recent.append(totals | {"gradient_norm": self.optimiser.step(options.rate(update))})
+        self.tokens += sum(tokens)
+
+    def _learn(self, given: Tensors) -> Tensors:
+        self.model.noise.key.copy_(given["key"])
+        batch = Batch(given["source"], given["target"], given["counted"], *given["scalars"])
+        terms = self.model.loss(batch)
+        self.optimiser.accumulate(terms["loss"])
+        return {name: term.detach().float() for name, term in terms.items()}
+
+    def _begin(self) -> None:
+        machine = {
+            "device": self.runtime.describe(),
+            "precision": str(self.optimiser.working.dtype),
+        }
+        if saved := self.checkpoints.load():
+            tensors, self.progress = saved
+            self.optimiser.load(tensors)
+            self.batches.position = self.progress.position
+            self._write("resumed", **machine)
+        else:
+            size = {"updates": self.options.updates, "parameters": len(self.optimiser.weights)}
+            self._write("started", format=journal.FORMAT, **size, **machine, **self.training.facts)
+
+    def _finished(self) -> bool:
+        stalled = 0 < self.options.patience <= self.progress.stale_validations()
+        return stalled or self.progress.update >= self.options.updates
+
+    def _write(self, event: str, **facts: Any) -> None:
+        self.journal.write(event, self.progress.update, **facts)
+
+    def _note_skips(self, **counts: int) -> None:
+        self._write("skipped", **counts)
+
+    def _log(self, began: float) -> None:
+        """Read the recent updates from the device, and stop if they show divergence."""
+        names = list(self.recent[0])
+        table = torch.stack([value for row in self.recent for value in row.values()]).cpu()
+        table = table.view(-1, len(names))
+        sound = table[table.isfinite().all(1)]
+        seconds = self.seconds + time.monotonic() - began
+        speed = {
+            "tokens_per_second": self.tokens / seconds,
+            "updates_per_second": len(table) / seconds,
+        }
+        self.recent, self.tokens, self.seconds = [], 0, 0.0
+        if self.optimiser.skipped_in_a_row >= min(OVERFLOWS_IN_A_ROW, self.options.updates / 2 + 1):
+            self._diverge("the loss or its gradient is no longer finite")
+        if len(sound):
+            means = dict(zip(names, sound.mean(0).tolist(), strict=True))
+            if self.progress.first_loss is None:
+                self.progress.first_loss = means["loss"]
+            first, chance = self.progress.first_loss, math.log(len(self.model.embedding.weight))
+            if means["loss"] > first + max(abs(first), 2 * chance):
+                self._diverge(f"the loss rose from {first:.3g} to {means['loss']:.3g}")
+            rate, overflows = self.options.rate(self.progress.update), int(self.optimiser.skipped)
+            self._write("loss", **means, lr=rate, overflows=overflows, **speed)
+
+    def _diverge(self, sign: str) -> None:
+        self._write("diverged", sign=sign)
+        raise UserError(
+            f"Training diverged by update {self.progress.update}: {sign}. "
+            "Lower training.lr, lengthen training.warmup or set training.clip."
+        )
+
+    def _validate(self) -> float:
+        self._check_weights()
+        self.model.eval()
+        score = self.training.validate(self.searcher)
+        self.model.train()
+        return score
+
+    def _check_weights(self) -> None:
+        if not self.optimiser.working.isfinite().all():
+            self._diverge("the weights are no longer finite")
+
+    def _save(self) -> None:
+        self._check_weights()
+        self.progress.position = self.batches.position
+        self.checkpoints.save(self.optimiser.state(), self.progress, self.options.average)
+
+    def _choose_weights(self) -> Method:
+        """The mean of the best checkpoints, unless the best alone validates higher, as it does
+        when a short run is still climbing."""
+        best = self.progress.best(self.options.average)
+        bleu, updates = best[0][0], [update for _, update in best]
+        self.optimiser.load({"weights": self.checkpoints.average(updates)})
+        if len(updates) > 1 and (averaged := self._validate()) >= bleu:
+            bleu = averaged
+        else:
+            updates = updates[:1]
+            self.optimiser.load({"weights": self.checkpoints.average(updates)})
+        self._write("finished", bleu=bleu, averaged=sorted(updates))
+        return self.master.eval()

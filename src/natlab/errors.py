@@ -1,0 +1,16 @@
+"""The one error that users see: a message, never a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Something the user can mend. The message says what, where and how."""
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """The known name nearest to a wrong one, or all of them."""
+    names = {name.lower(): name for name in known}
+    if close := get_close_matches(str(word).lower(), names, n=1):
+        return f"Did you mean '{names[close[0]]}'?"
+    return f"Choose from: {', '.join(names.values())}." if names else "There are none to choose."

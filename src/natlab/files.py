@@ -1,0 +1,85 @@
+"""Writing files whole or not at all, and naming things by their content."""
+
+import hashlib
+import json
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from natlab.errors import UserError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name, for a file or a folder, that becomes `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield partial
+        if partial.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        yield file
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with writing(path) as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_lines(path, [json.dumps(value, indent=1, ensure_ascii=False)])
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copy a file or a folder's files, dated now: Snakemake wants outputs newer than their inputs."""
+    with replacing(target) as partial:
+        if source.is_dir():
+            partial.mkdir()
+            for file in filter(Path.is_file, source.glob("[!.]*")):
+                shutil.copyfile(file, partial / file.name)
+        else:
+            shutil.copyfile(source, partial)
+
+
+def check_format(found: object, supported: int, path: Path) -> None:
+    if found != supported:
+        raise UserError(
+            f"{path} has format version {found}, and this natlab reads version {supported}. "
+            "Use the release that wrote it, or a later one."
+        )
+
+
+def canonical(value: Any) -> str:
+    """JSON that is the same for equal values."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def fingerprint(*values: Any) -> str:
+    return hashlib.sha256(canonical(values).encode()).hexdigest()[:16]
+
+
+def digest(*paths: Path) -> str:
+    """SHA-256 of the files joined end to end; a folder stands for its files, by name."""
+    total = hashlib.sha256()
+    for path in paths:
+        for part in sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]:
+            with part.open("rb") as file:
+                while block := file.read(1 << 20):
+                    total.update(block)
+    return total.hexdigest()

@@ -1,0 +1,104 @@
+"""Every result path. Names may be Snakemake wildcards, so rules and readers share one list."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+RESULTS = Path("results")
+TRAIN = "train"  # the corpus that the study names; the others are distilled or brought
+
+
+def distilled_corpus(teacher: str) -> str:
+    return f"distilled-{teacher}"
+
+
+@dataclass(frozen=True)
+class CorpusLayout:
+    """A training corpus on its way from text to ids."""
+
+    root: Path
+
+    @property
+    def origin(self) -> Path:
+        return self.root / "origin.json"
+
+    @property
+    def filtered(self) -> Path:
+        return self.root / "filter.json"
+
+    @property
+    def summary(self) -> Path:
+        return self.root / "corpus.json"
+
+    def shard(self, form: str, shard: int | str) -> Path:
+        suffix = {"dropped": ".json", "counts": ".json", "ids": ""}.get(form, ".tsv")
+        return self.root / form / f"{shard}{suffix}"
+
+
+@dataclass(frozen=True)
+class SystemLayout:
+    root: Path
+
+    @property
+    def model(self) -> Path:
+        return self.root / "model"
+
+    @property
+    def journal(self) -> Path:
+        return self.root / "journal.jsonl"
+
+    @property
+    def tuning(self) -> Path:
+        return self.root / "tuning.json"
+
+    def translation(self, test: str) -> Path:
+        return self.root / "translations" / f"{test}.txt"
+
+    def details(self, test: str) -> Path:
+        return self.root / "details" / f"{test}.jsonl"
+
+    def result(self, rule: str, test: str) -> Path:
+        return self.root / "evaluations" / test / f"{rule}.json"
+
+
+class Layout:
+    def __init__(self, study: str) -> None:
+        self.root = RESULTS / study
+        self.settings = self.root / "study.json"
+        self.scores = self.root / "scores.tsv"
+        self.report = self.root / "report.html"
+        self.published = self.root / "mlflow.json"
+        self.logs = self.root / "logs"
+        self.lock = self.root / ".lock"
+        # No rule declares what lies here, so Snakemake never deletes it.
+        self.store = self.root / "store"
+        self.data = self.root / "data"
+        self.checked = self.data / "checked"
+        self.valid = self.data / "valid"
+
+    def test(self, name: str) -> Path:
+        return self.data / "tests" / name
+
+    def overlap(self, test: str) -> Path:
+        return self.data / "overlap" / f"{test}.json"
+
+    def synthetic(self, name: str) -> Path:
+        return self.data / "synthetic" / f"{name}.tsv"
+
+    def corpus(self, name: str) -> CorpusLayout:
+        return CorpusLayout(self.data / "corpora" / name)
+
+    def distilled(self, teacher: str) -> Path:
+        return self.data / "distilled" / teacher
+
+    def system(self, name: str) -> SystemLayout:
+        return SystemLayout(self.root / "systems" / name)
+
+    def log(self, *job: str) -> Path:
+        return self.logs / f"{'/'.join(job)}.log"
+
+    def benchmark(self, *job: str) -> Path:
+        return self.root / "benchmarks" / f"{'/'.join(job)}.tsv"
+
+    def shared_artifacts(self) -> list[Path]:
+        """What every system's MLflow run carries."""
+        return [self.report, self.scores, self.settings]

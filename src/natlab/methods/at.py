@@ -1,0 +1,64 @@
+"""The autoregressive Transformer (Vaswani et al., 2017)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from natlab.data.vocabulary import PAD
+from natlab.methods.base import Batch, Method, State, pack_keys, unpack_keys
+from natlab.ops.shapes import precise
+from natlab.parts.length import length_limit
+from natlab.parts.transformer import Memory, causal
+from natlab.search.beam import advance_beam, slots, start_beam
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtDecode:
+    beam: int = 5  # 1 is greedy
+    length_penalty: float = 1.0  # finished hypotheses rank by log p / length ** this
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.beam <= 256:
+            raise ValueError("beam must be between 1 and 256")
+
+
+class At(Method):
+    Decode = AtDecode
+    quick_decode = {"beam": 1}
+
+    def forced(
+        self, memory: Memory, prefix: Tensor, alignments: list[Tensor] | None = None
+    ) -> Tensor:  # [batch, time] from BOS on -> [batch, time, dim]: each predicts the next token
+        visible = causal(prefix.shape[1], prefix.device)
+        return self.decoder(self.embedding(prefix), visible, memory, alignments=alignments)
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        hidden = self.forced(self.encode(batch.source), batch.target[:, :-1])
+        target = batch.target[:, 1:]
+        losses = self.embedding.cross_entropy(hidden, target, target != PAD, batch.smoothing)
+        return {"loss": batch.token_mean(losses, target != PAD)}
+
+    def start(self, source: Tensor, decode: AtDecode) -> State:
+        memory = self.encode(source)
+        steps = length_limit(source.shape[1])
+        dtype = torch.promote_types(memory.states.dtype, torch.float32)
+        return {
+            **start_beam(length_limit(memory.real.sum(1)), steps, decode.beam, dtype),
+            **pack_keys("cache", self.decoder.empty_cache(len(source), steps * decode.beam)),
+            **pack_keys("source", self.decoder.read(memory)),
+            "real": memory.real,
+        }
+
+    def step(self, state: State, decode: AtDecode, horizon: int) -> State:
+        hidden = self.decoder.step(
+            self.embedding(state["last"]),
+            state["step"][None],
+            slots(state),
+            state["visible"][..., : horizon * decode.beam],
+            unpack_keys("cache", state),
+            unpack_keys("source", state),
+            state["real"],
+        )  # [batch, beam, dim]
+        log_probs = precise(self.embedding.logits(hidden)).log_softmax(-1)
+        return advance_beam(state, log_probs, self.embedding.words, decode.length_penalty)

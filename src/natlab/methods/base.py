@@ -1,0 +1,139 @@
+"""What the engine needs from a method: a loss and a search."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from natlab.data.vocabulary import FIRST_WORD, PAD
+from natlab.errors import UserError
+from natlab.parts.embedding import Embedding
+from natlab.parts.length import length_limit
+from natlab.parts.noise import Noise
+from natlab.parts.shape import ModelOptions
+from natlab.parts.transformer import Decoder, Encoder, Keys, Memory
+
+# A search's tensors. Each has the sentence as its first axis, or no axes at all.
+State = dict[str, Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoOptions:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blueprint:
+    """All that is needed to build a network."""
+
+    method: "type[Method]"
+    shape: ModelOptions
+    options: Any  # the method's `Options`
+    vocabulary_size: int
+    parents: "Mapping[str, Blueprint]" = field(default_factory=dict)
+
+    def build(self) -> "Method":
+        return self.method(self)
+
+
+class Batch(NamedTuple):
+    """One share of an update. Use its two means, and accumulating shares equals one large batch."""
+
+    source: Tensor  # [batch, source] BOS, words, EOS, then PAD
+    target: Tensor  # [batch, time] likewise
+    counted: Tensor  # [batch] False for rows that only fill a bucket
+    token_share: Tensor  # scalar: this batch's part of the update's target tokens
+    sentence_share: Tensor  # scalar: its part of the update's sentences
+    progress: Tensor  # scalar: 0 at the first update, 1 at the last
+    smoothing: Tensor  # scalar: the study's label smoothing
+
+    @property
+    def lengths(self) -> Tensor:  # [batch] of the targets, with BOS and EOS
+        return (self.target != PAD).sum(1)
+
+    def token_mean(self, values: Tensor, scored: Tensor) -> Tensor:  # both [batch, time]
+        scored = scored & self.counted[:, None]
+        return values.where(scored, 0).sum() / scored.sum().clamp_min(1) * self.token_share
+
+    def sentence_mean(self, values: Tensor) -> Tensor:  # [batch]
+        return values.where(self.counted, 0).sum() / self.counted.sum() * self.sentence_share
+
+
+class Method(nn.Module):
+    """`loss`, `start` and `step` may be captured in a CUDA graph: they keep fixed shapes, read
+    nothing back to the host, and take their random numbers from `self.noise`."""
+
+    Options: ClassVar[type] = NoOptions  # the study's `options`
+    Decode: ClassVar[type] = NoOptions  # the study's `decode`
+    quick_decode: ClassVar[Mapping[str, Any]] = {}  # the search that validation uses
+    recipe: ClassVar[
+        Mapping[str, Mapping[str, Any]]
+    ] = {}  # `model` and `training` settings it needs
+    needs: ClassVar[Mapping[str, "type[Method]"]] = {}  # the parents it must have, by role
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        self.shape, self.options = blueprint.shape, blueprint.options
+        self.noise = Noise()
+        self.embedding = Embedding(blueprint.vocabulary_size, self.shape)
+        self.encoder = self.build_encoder()
+        self.decoder = self.build_decoder()
+
+    def build_encoder(self) -> Encoder:
+        return Encoder(self.shape, self.noise)
+
+    def build_decoder(self) -> Decoder:
+        return Decoder(self.shape, self.noise, length_limit(self.shape.max_length))
+
+    def encode(self, source: Tensor) -> Memory:  # [batch, source]
+        return self.encoder(self.embedding(source), source != PAD)
+
+    def inherit(self, parents: Mapping[str, "Method"]) -> None:
+        """Take weights from trained parents. Any method may start from an `init` parent."""
+        if "init" not in parents:
+            return
+        mine, theirs = self.state_dict(), parents["init"].state_dict()
+        for name in sorted(mine.keys() & theirs.keys()):
+            if mine[name].shape != theirs[name].shape:
+                raise UserError(
+                    f"The init parent's {name} is {list(theirs[name].shape)}, and this system's "
+                    f"is {list(mine[name].shape)}. Give both the same `model` settings."
+                )
+        self.load_state_dict(theirs, strict=False)
+
+    def fits(self, source: np.ndarray, target: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+        """Which pairs it can learn from, given their lengths with BOS and EOS and the number of
+        equal neighbours in each target; all [pairs]. The others are counted and skipped."""
+        return np.ones(len(source), dtype=bool)
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        """Scalars. "loss" is minimised; the others are logged."""
+        raise NotImplementedError
+
+    def start(self, source: Tensor, decode: Any) -> State:
+        """Begin a search. With "done", [batch], in the state, `step` runs until all are done."""
+        raise NotImplementedError
+
+    def step(self, state: State, decode: Any, horizon: int) -> State:
+        """Keep the state's keys and shapes. `horizon` is at least this step's number, from 1."""
+        raise NotImplementedError
+
+    def finish(self, state: State, decode: Any) -> list[list[int]]:
+        """Each sentence's word ids. It runs on the host, and special ids are left out."""
+        return [[token for token in row if token >= FIRST_WORD] for row in state["tokens"].tolist()]
+
+    def details(self, state: State, decode: Any) -> list[dict[str, Any]] | None:
+        """Optional facts on each sentence, saved beside it. Numbers are averaged into the scores."""
+        return None
+
+
+def pack_keys(name: str, keys: Keys) -> State:
+    return {f"{name}.{i}.{j}": part for i, pair in enumerate(keys) for j, part in enumerate(pair)}
+
+
+def unpack_keys(name: str, state: State) -> Keys:
+    parts = [tensor for key, tensor in state.items() if key.startswith(f"{name}.")]
+    return list(zip(parts[::2], parts[1::2], strict=True))

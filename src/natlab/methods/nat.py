@@ -1,0 +1,91 @@
+"""Vanilla NAT (Gu et al., 2018): predict a length, then every token at once."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from natlab.data.vocabulary import PAD
+from natlab.methods.base import Batch, Blueprint, Method, State
+from natlab.ops.shapes import interior, longest, within
+from natlab.parts.copy import SoftCopy, uniform_copy
+from natlab.parts.length import CLASSES, LengthPredictor, length_limit
+from natlab.parts.masks import all_masks
+from natlab.parts.transformer import Memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class NatOptions:
+    inputs: Literal["masks", "uniform_copy", "soft_copy"] = "masks"
+    length_weight: float = 0.1
+
+    def __post_init__(self) -> None:
+        if self.length_weight < 0:
+            raise ValueError("length_weight cannot be negative")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NatDecode:
+    length_beam: int = 5  # decode this many lengths and keep the best mean log-probability
+    merge_repeats: bool = False  # write neighbouring equal pieces once
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.length_beam <= CLASSES:
+            raise ValueError(f"length_beam must be between 1 and {CLASSES}")
+
+
+class Nat(Method):
+    Options = NatOptions
+    Decode = NatDecode
+    quick_decode = {"length_beam": 1}
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.length = LengthPredictor(self.shape)
+        self.copy = SoftCopy() if self.options.inputs == "soft_copy" else uniform_copy
+
+    def inputs(self, source: Tensor, lengths: Tensor, width: int) -> Tensor:
+        """[batch, source], [batch, K] -> [batch * K, width, dim]"""
+        if self.options.inputs == "masks":
+            return self.embedding(all_masks(lengths.flatten(), width))
+        return self.copy(self.embedding(source), source != PAD, lengths, width).flatten(0, 1)
+
+    def token_losses(self, batch: Batch, memory: Memory) -> tuple[Tensor, Tensor]:
+        """Cross-entropy and where it counts, both [batch, time]."""
+        inputs = self.inputs(batch.source, batch.lengths[:, None], batch.target.shape[1])
+        hidden = self.decoder(inputs, (batch.target != PAD)[:, None], memory)
+        scored = interior(batch.lengths, batch.target.shape[1])
+        return self.embedding.cross_entropy(hidden, batch.target, scored, batch.smoothing), scored
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        memory = self.encode(batch.source)
+        tokens = batch.token_mean(*self.token_losses(batch, memory))
+        length = batch.sentence_mean(self.length.loss(memory, batch.lengths))
+        total = tokens + self.options.length_weight * length
+        return {"loss": total, "token_loss": tokens, "length_loss": length}
+
+    def candidates(self, memory: Memory, decode: NatDecode) -> tuple[Tensor, int]:
+        """Lengths to try, [batch, K], and a width that holds them."""
+        lengths = self.length.likeliest(memory, decode.length_beam)
+        return lengths, longest(lengths, length_limit(memory.real.shape[1]))
+
+    def start(self, source: Tensor, decode: NatDecode) -> State:
+        memory = self.encode(source)
+        lengths, width = self.candidates(memory, decode)
+        visible = within(lengths.flatten(), width)[:, None]
+        hidden = self.decoder(self.inputs(source, lengths, width), visible, memory)
+        words = interior(lengths, width)  # [batch, K, width]
+        scores, tokens = self.embedding.best(hidden.unflatten(0, lengths.shape), words)
+        return {"tokens": best_candidate(tokens, scores, words)}
+
+    def finish(self, state: State, decode: NatDecode) -> list[list[int]]:
+        rows = super().finish(state, decode)
+        return [[t for t, _ in groupby(row)] for row in rows] if decode.merge_repeats else rows
+
+
+def best_candidate(tokens: Tensor, scores: Tensor, words: Tensor) -> Tensor:
+    """[batch, K, width] -> [batch, width]. By the mean score: a sum would favour short outputs."""
+    best = (scores.where(words, 0).sum(-1) / words.sum(-1)).argmax(1)
+    return tokens.where(words, PAD)[torch.arange(len(best), device=best.device), best]

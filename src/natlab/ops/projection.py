@@ -1,0 +1,126 @@
+"""From hidden states to the vocabulary, a few rows at a time, so logits are never held whole."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from natlab.ops import shapes
+from natlab.ops.select import top
+from natlab.ops.shapes import precise
+
+# Logits in one chunk: a CPU wants them in its cache, a GPU wants few launches.
+CPU_CHUNK, GPU_CHUNK = 1 << 20, 1 << 27
+# Log-probabilities kept for the backward pass; chunks beyond this are computed again.
+KEPT = 1 << 28
+
+
+def _chunks(hidden: Tensor, weight: Tensor) -> Iterator[slice]:
+    rows = max((CPU_CHUNK if hidden.is_cpu else GPU_CHUNK) // len(weight), 256)
+    return (slice(start, start + rows) for start in range(0, max(len(hidden), 1), rows))
+
+
+def _log_probs(hidden: Tensor, weight: Tensor) -> Tensor:
+    return (hidden @ weight.T).log_softmax(-1)
+
+
+class _Rows:
+    """Flattens to the rows that matter, and back. Rows left out come back as zeros."""
+
+    def __init__(self, wanted: Tensor) -> None:  # [...] bool
+        self.shape = wanted.shape
+        self.index = wanted.flatten().nonzero()[:, 0] if shapes.is_dynamic(wanted) else None
+
+    def pack(self, values: Tensor) -> Tensor:  # [..., width] -> [rows, width]
+        values = values.flatten(0, -2)
+        return values if self.index is None else values.index_select(0, self.index)
+
+    def unpack(self, values: Tensor) -> Tensor:  # [rows, ...] -> [..., ...]
+        if self.index is not None:
+            zeros = values.new_zeros(self.shape.numel(), *values.shape[1:])
+            values = zeros.index_copy(0, self.index, values)
+        return values.unflatten(0, self.shape)
+
+
+class _TokenLogProbs(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        picked, means, ctx.kept = [], [], {}
+        for rows in _chunks(hidden, weight):
+            log_probs = _log_probs(hidden[rows], weight)  # [rows, vocab]
+            picked.append(log_probs.gather(1, tokens[rows]))
+            means.append(log_probs.mean(1))
+            if rows.start * len(weight) < KEPT:
+                ctx.kept[rows.start] = log_probs
+        ctx.save_for_backward(hidden, weight, tokens)
+        return precise(torch.cat(picked)), precise(torch.cat(means))
+
+    @staticmethod
+    def backward(ctx: Any, by_picked: Tensor, by_mean: Tensor) -> tuple[Tensor, Tensor, None]:
+        hidden, weight, tokens = ctx.saved_tensors
+        total = (by_picked.sum(1) + by_mean).to(weight.dtype)[:, None]
+        spread = (by_mean / len(weight)).to(weight.dtype)[:, None]
+        by_picked = by_picked.to(weight.dtype)
+        by_hidden = torch.empty_like(hidden)
+        by_weight = precise(torch.zeros_like(weight))
+        for rows in _chunks(hidden, weight):
+            log_probs = ctx.kept.pop(rows.start, None)
+            if log_probs is None:
+                log_probs = _log_probs(hidden[rows], weight)
+            by_logits = log_probs.exp_().mul_(-total[rows]).add_(spread[rows])
+            by_logits.scatter_add_(1, tokens[rows], by_picked[rows])
+            torch.mm(by_logits, weight, out=by_hidden[rows])
+            by_weight += precise(by_logits.T @ hidden[rows])
+        return by_hidden, by_weight.to(weight.dtype), None
+
+
+def token_log_probs(
+    hidden: Tensor,  # [..., dim]
+    weight: Tensor,  # [vocab, dim]
+    tokens: Tensor,  # [..., count] the ids to look up at each position
+    wanted: Tensor,  # [...] False where the result is of no use; it is then finite but arbitrary
+) -> tuple[Tensor, Tensor]:  # [..., count]; [...] the mean over the vocabulary, for smoothing
+    rows = _Rows(wanted)
+    picked, mean = _TokenLogProbs.apply(rows.pack(hidden), weight, rows.pack(tokens))
+    return rows.unpack(picked), rows.unpack(mean)
+
+
+@torch.no_grad()
+def best_tokens(
+    hidden: Tensor,  # [..., dim]
+    weight: Tensor,  # [vocab, dim]
+    allowed: slice,  # of the vocabulary
+    wanted: Tensor,  # [...]
+    count: int,
+    tokens: Tensor | None = None,  # [..., extra] ids to look up in the same pass
+) -> tuple[Tensor, Tensor]:  # log-probabilities [..., count + extra]; ids [..., count], best first
+    rows = _Rows(wanted)
+    hidden = rows.pack(hidden)
+    tokens = None if tokens is None else rows.pack(tokens)
+    all_scores, all_ids = [], []
+    for chunk in _chunks(hidden, weight):
+        log_probs = _log_probs(hidden[chunk], weight)
+        extra = [] if tokens is None else [log_probs.gather(1, tokens[chunk])]
+        scores, ids = top(log_probs, allowed, count)
+        all_scores.append(torch.cat([scores, *extra], 1))
+        all_ids.append(ids)
+    return rows.unpack(precise(torch.cat(all_scores))), rows.unpack(torch.cat(all_ids))
+
+
+@torch.no_grad()
+def sample_tokens(
+    hidden: Tensor,  # [..., dim]
+    weight: Tensor,  # [vocab, dim]
+    allowed: slice,
+    wanted: Tensor,  # [...]
+    draws: Tensor,  # [..., count] uniform in [0, 1)
+) -> Tensor:  # [..., count] independent samples among the allowed ids
+    rows = _Rows(wanted)
+    hidden, draws = rows.pack(hidden), rows.pack(draws)
+    samples = []
+    for chunk in _chunks(hidden, weight):
+        mass = precise((hidden[chunk] @ weight.T)[:, allowed]).softmax(-1).cumsum(-1)
+        found = torch.searchsorted(mass, draws[chunk] * mass[:, -1:], right=True)
+        samples.append(found.clamp_max(mass.shape[1] - 1) + allowed.start)
+    return rows.unpack(torch.cat(samples))

@@ -1,0 +1,43 @@
+"""Multi-head attention."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """0 where a key may be seen, else minus infinity. Made once and shared by all layers."""
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
+
+
+def attention_weights(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
+    """[batch, heads, queries, keys]"""
+    return torch.add(bias, query @ key.mT, alpha=query.shape[-1] ** -0.5).softmax(-1)
+
+
+def attend(
+    query: Tensor,  # [batch, heads, queries, width]
+    key: Tensor,  # [batch, heads, keys, width]
+    value: Tensor,  # [batch, heads, keys, width]
+    bias: Tensor,  # broadcasts to [batch, heads, queries, keys]
+) -> Tensor:  # [batch, queries, dim]
+    if query.is_cpu and (query.requires_grad or query.dtype == torch.bfloat16):
+        # On sentences, the CPU's fused kernel is slower than this in training; in bf16, tenfold.
+        mixed = attention_weights(query, key, bias) @ value
+    else:
+        mixed = F.scaled_dot_product_attention(query, key, value, bias)
+    return mixed.transpose(1, 2).flatten(2)
+
+
+class HeadProjection(nn.Linear):
+    """Queries, keys or values, or several of them in one matrix product."""
+
+    def __init__(self, dim: int, heads: int, parts: int) -> None:
+        super().__init__(dim, parts * dim)
+        self.heads, self.parts = heads, parts
+
+    def split(self, states: Tensor) -> tuple[Tensor, ...]:
+        """[batch, time, dim] -> `parts` of [batch, heads, time, width]"""
+        parts = self(states).unflatten(-1, (self.parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        # A CPU's products would each copy their strided inputs; one copy here serves them all.
+        return (parts.contiguous() if parts.is_cpu else parts).unbind()

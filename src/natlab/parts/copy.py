@@ -1,0 +1,46 @@
+"""Stretching a source over the target's length, as input to a parallel decoder."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from natlab.ops.shapes import precise
+
+
+def _centres(source_lengths: Tensor, lengths: Tensor, width: int) -> Tensor:
+    """Where each target position falls in the source; [batch], [batch, K] -> [batch, K, width]."""
+    last = (source_lengths - 1)[:, None, None]
+    position = torch.arange(width, device=lengths.device)
+    return (position * last / (lengths[..., None] - 1).clamp_min(1)).minimum(last)
+
+
+def uniform_copy(
+    states: Tensor,  # [batch, source, dim]
+    real: Tensor,  # [batch, source]
+    lengths: Tensor,  # [batch, K]
+    width: int,
+) -> Tensor:  # [batch, K, width, dim]
+    nearest = (_centres(real.sum(1), lengths, width) + 0.5).long().flatten(1)
+    copied = states.gather(1, nearest[..., None].expand(-1, -1, states.shape[-1]))
+    return copied.unflatten(1, (-1, width))
+
+
+class SoftCopy(nn.Module):
+    """Each position takes a mean of the source, weighted by nearness (Wei et al., 2019)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_temperature = nn.Parameter(torch.tensor([math.log(0.3)]))
+
+    def weights(self, used: Tensor, lengths: Tensor, width: int) -> Tensor:
+        """[batch, K, width, source]. The used positions count as neighbours, whatever lies between."""
+        rank = (used.cumsum(1) - 1)[:, None, None]
+        distance = (rank - _centres(used.sum(1), lengths, width)[..., None]).abs()
+        scores = -distance / precise(self.log_temperature).exp()
+        return scores.masked_fill(~used[:, None, None], -torch.inf).softmax(-1)
+
+    def forward(self, states: Tensor, used: Tensor, lengths: Tensor, width: int) -> Tensor:
+        """Shapes as in `uniform_copy`."""
+        weights = self.weights(used, lengths, width).to(states.dtype)
+        return (weights.flatten(1, 2) @ states).unflatten(1, (-1, width))

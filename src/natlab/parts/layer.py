@@ -1,0 +1,127 @@
+"""One Transformer layer, for encoders and decoders alike."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from natlab.parts.attention import HeadProjection, attend, attention_weights
+from natlab.parts.shape import ModelOptions
+
+
+@dataclass
+class Context:
+    """What a layer attends to, besides its input."""
+
+    bias: Tensor  # hides keys from self-attention; broadcasts to [batch, heads, time, keys]
+    masks: Iterator[Tensor | None]  # for dropout, one a block
+    memory: tuple[Tensor, ...] = ()  # the source's keys and values, [sources, heads, source, width]
+    memory_bias: Tensor | None = None  # [sources, 1, 1, source]
+    remember: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None  # adds cached keys
+    positions: Tensor | None = None  # [time, dim], for positional attention
+    alignments: list[Tensor] | None = None  # collects cross-attention, [sources, time, source]
+
+
+class Block(nn.Module):
+    """A residual branch with its norm, output projection and dropout."""
+
+    def __init__(self, shape: ModelOptions, inner: int) -> None:
+        super().__init__()
+        self.pre_norm = shape.norm == "pre"
+        self.norm = nn.LayerNorm(shape.dim)
+        self.output = nn.Linear(inner, shape.dim)
+
+    def branch(self, states: Tensor, context: Context) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, states: Tensor, context: Context) -> Tensor:  # [batch, time, dim]
+        update = self.output(self.branch(self.norm(states) if self.pre_norm else states, context))
+        mask = next(context.masks)
+        states = states + (update if mask is None else update * mask)
+        return states if self.pre_norm else self.norm(states)
+
+
+class SelfAttention(Block):
+    def __init__(self, shape: ModelOptions) -> None:
+        super().__init__(shape, shape.dim)
+        self.input = HeadProjection(shape.dim, shape.heads, 3)
+
+    def branch(self, states: Tensor, context: Context) -> Tensor:
+        query, key, value = self.input.split(states)
+        if context.remember:
+            key, value = context.remember(key, value)
+        return attend(query, key, value, context.bias)
+
+
+class PositionalAttention(Block):
+    """Queries and keys are position encodings; the values are the states (Gu et al., 2018)."""
+
+    def __init__(self, shape: ModelOptions) -> None:
+        super().__init__(shape, shape.dim)
+        self.input = HeadProjection(shape.dim, shape.heads, 2)
+        self.value = HeadProjection(shape.dim, shape.heads, 1)
+
+    def branch(self, states: Tensor, context: Context) -> Tensor:
+        assert context.positions is not None
+        (value,) = self.value.split(states)
+        query, key = (part.expand_as(value) for part in self.input.split(context.positions[None]))
+        return attend(query, key, value, context.bias)
+
+
+class CrossAttention(Block):
+    def __init__(self, shape: ModelOptions) -> None:
+        super().__init__(shape, shape.dim)
+        self.input = HeadProjection(shape.dim, shape.heads, 1)
+        self.memory = HeadProjection(shape.dim, shape.heads, 2)
+
+    def branch(self, states: Tensor, context: Context) -> Tensor:
+        assert context.memory_bias is not None
+        key, value = context.memory
+        # Neighbouring rows with one source, such as a length beam, share its keys: no copies.
+        (query,) = self.input.split(states.reshape(len(key), -1, states.shape[-1]))
+        if context.alignments is not None:
+            context.alignments.append(attention_weights(query, key, context.memory_bias).mean(1))
+        return attend(query, key, value, context.memory_bias).reshape(states.shape)
+
+
+class FeedForward(Block):
+    def __init__(self, shape: ModelOptions) -> None:
+        super().__init__(shape, shape.ffn)
+        self.input = nn.Linear(shape.dim, shape.ffn)
+        self.activation = {"relu": torch.relu, "gelu": F.gelu}[shape.activation]
+
+    def branch(self, states: Tensor, context: Context) -> Tensor:
+        return self.activation(self.input(states))
+
+
+class Layer(nn.ModuleDict):
+    def __init__(self, shape: ModelOptions, cross: bool, positional: bool = False) -> None:
+        super().__init__({"attention": SelfAttention(shape)})
+        if positional:
+            self["positional"] = PositionalAttention(shape)
+        if cross:
+            self["cross"] = CrossAttention(shape)
+        self["feed_forward"] = FeedForward(shape)
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                initialise(module, shape)
+
+    def forward(self, states: Tensor, context: Context) -> Tensor:
+        for block in self.values():
+            states = block(states, context)
+        return states
+
+
+def initialise(linear: nn.Linear, shape: ModelOptions) -> nn.Linear:
+    if shape.init == "normal":
+        nn.init.normal_(linear.weight, std=0.02)
+    else:
+        # Queries, keys and values start smaller, which keeps early attention broad.
+        parts = linear.parts if isinstance(linear, HeadProjection) else 0
+        for matrix in linear.weight.detach().chunk(parts or 1):
+            nn.init.xavier_uniform_(matrix, gain=0.5**0.5 if parts else 1.0)
+    if linear.bias is not None:
+        nn.init.zeros_(linear.bias)
+    return linear

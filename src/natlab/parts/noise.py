@@ -1,0 +1,60 @@
+"""Randomness as a pure function of a key, a place in the model and a position in the batch.
+
+There is no generator state. A resumed run, a replayed CUDA graph and glancing's two passes all
+see the same draws because they see the same key; padding a batch changes none of them.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import repeat
+from zlib import crc32
+
+import torch
+from torch import Tensor, nn
+
+POOL_BITS = 19
+
+
+def _mix(values: Tensor) -> Tensor:
+    """Scramble int64 values. Products wrap around; the high bits come out best."""
+    values = values * 0x2545F4914F6CDD1D
+    values = (values ^ (values >> 32)) * 0x5851F42D4C957F2D
+    return (values ^ (values >> 29)) * 0x14057B7EF767814F
+
+
+class Noise(nn.Module):
+    key: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("key", torch.zeros((), dtype=torch.int64), persistent=False)
+
+    def bits(self, place: str, shape: tuple[int, ...], count: int) -> Tensor:
+        """Integers below 2**count, for up to three axes of up to 2**18 each."""
+        index = _mix(self.key + crc32(place.encode()))
+        for axis, size in enumerate(shape):
+            index = index[..., None] + (torch.arange(size, device=index.device) << 18 * axis)
+        return (_mix(index) >> (64 - count)) & ((1 << count) - 1)
+
+    def uniform(self, place: str, shape: tuple[int, ...]) -> Tensor:
+        """Floats in [0, 1). Use another `place` for each independent draw in one loss."""
+        return self.bits(place, shape, 24) / (1 << 24)
+
+    def dropout_masks(
+        self, place: str, like: Tensor, rate: float, count: int
+    ) -> Iterator[Tensor | None]:
+        """`count` scaled masks shaped as `like`, [batch, time, dim]; None if nothing is dropped."""
+        if not rate:
+            return repeat(None)
+        # Each position takes a random window of one fixed pool: a copy, where drawing every
+        # element afresh would cost a CPU more than the layer's matrix products.
+        batch, time, dim = like.shape
+        windows = _pool(rate, dim, like.dtype, like.device).unfold(0, dim, 1)
+        starts = self.bits(place, (count, batch, time), POOL_BITS).flatten(1)
+        return (windows.index_select(0, start).view(like.shape) for start in starts)
+
+
+@cache
+def _pool(rate: float, dim: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    draws = torch.rand((1 << POOL_BITS) + dim, generator=torch.Generator().manual_seed(0))
+    return ((draws >= rate) / (1 - rate)).to(device, dtype)

@@ -1,0 +1,56 @@
+"""`python -m natlab.stages MODULE.FUNCTION --log FILE --PARAMETER VALUE ...`: one job."""
+
+import argparse
+import importlib
+import inspect
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+from natlab.errors import UserError
+
+
+def _arguments(function: Any, words: list[str]) -> dict[str, Any]:
+    """A flag for each parameter: a path, paths, or JSON."""
+    parser = argparse.ArgumentParser(description=function.__doc__, allow_abbrev=False)
+    parser.add_argument("--log", type=Path, required=True)
+    for name, parameter in inspect.signature(function).parameters.items():
+        flag = f"--{name.replace('_', '-')}"
+        if parameter.annotation == list[Path]:
+            parser.add_argument(flag, type=Path, nargs="*", required=True)
+        else:
+            parser.add_argument(
+                flag, type=Path if parameter.annotation is Path else json.loads, required=True
+            )
+    return vars(parser.parse_args(words))
+
+
+def main(name: str, *words: str) -> int:
+    module, _, function = name.rpartition(".")
+    stage = getattr(importlib.import_module(f"natlab.stages.{module}"), function)
+    arguments = _arguments(stage, list(words))
+    log = arguments.pop("log")
+    log.parent.mkdir(parents=True, exist_ok=True)
+    console = logging.StreamHandler()
+    console.setLevel(logging.WARNING)
+    logging.basicConfig(
+        level=logging.INFO,
+        format="%(levelname)s: %(message)s",
+        handlers=[logging.FileHandler(log, "w", encoding="utf-8"), console],
+    )
+    try:
+        stage(**arguments)
+    except (UserError, OSError) as error:
+        logging.error(error)
+        return 1
+    except Exception as error:
+        logging.exception(f"{name} failed with {type(error).__name__}.")
+        return 1
+    logging.info(f"{name} finished.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

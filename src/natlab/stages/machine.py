@@ -1,0 +1,19 @@
+"""Starting torch for a job, on the device that the workflow chose."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from natlab.stages import Settings
+from natlab.stages.gpus import claim_card
+
+if TYPE_CHECKING:
+    from natlab.engine.device import Runtime
+
+
+@contextmanager
+def running_on(machine: Settings) -> "Iterator[Runtime]":
+    with claim_card(machine["cards"], machine["jobs_per_gpu"]):
+        from natlab.engine.device import open_runtime
+
+        yield open_runtime(machine["device"], machine["capture"])

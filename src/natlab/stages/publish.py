@@ -1,0 +1,58 @@
+"""The report, and MLflow."""
+
+import logging
+import select
+import signal
+import sys
+import time
+from pathlib import Path
+
+from natlab.errors import UserError
+from natlab.files import write_json, write_lines
+from natlab.publish.results import Results
+from natlab.publish.tracking import publishing
+from natlab.stages import Settings
+
+SECONDS_BETWEEN_UPDATES = 5
+STATUS = {"finished": "FINISHED", "diverged": "FAILED", "interrupted": "KILLED"}
+
+
+def report(settings: Settings, study: Path, page: Path) -> None:
+    from natlab.publish.report import render
+
+    write_lines(page, [render(Results(study))])
+
+
+def publish(settings: Settings, study: Path, receipt: Path) -> None:
+    results = Results(study)
+    with publishing(results) as publisher:
+        runs = {system: publisher.everything(system) for system in results.systems}
+    write_json(receipt, {"experiment": publisher.experiment, "runs": runs})
+
+
+def watch(study: Path) -> None:
+    """Send training curves as they grow, until standard input closes."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver says when to stop
+    began, closed = time.time(), False
+    sent: dict[str, tuple[float, str]] = {}
+    while not closed:
+        closed = bool(select.select([sys.stdin], [], [], SECONDS_BETWEEN_UPDATES)[0])
+        results, now = Results(study), {}
+        for system, events in results.journals.items():
+            if events and events[-1]["time"] > began:
+                status = STATUS.get(events[-1]["event"], "FAILED" if closed else "RUNNING")
+                now[system] = events[-1]["time"], status
+        if now == sent or (closed and _published_since(results, began)):
+            continue
+        try:
+            with publishing(results) as publisher:
+                for system in (system for system in now if now[system] != sent.get(system)):
+                    publisher.curves(system, now[system][1])
+            sent = now
+        except UserError as error:
+            logging.info(error)
+
+
+def _published_since(results: Results, began: float) -> bool:
+    receipt = results.layout.published
+    return receipt.exists() and receipt.stat().st_mtime > began

@@ -1,0 +1,92 @@
+"""Jobs that decode: translating a test set, distilling, and choosing search options."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import product, tee
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from natlab.data.read import read_own_tsv
+from natlab.data.sets import TextSet
+from natlab.files import copy, digest, fingerprint, read_json, replacing, write_json, write_lines
+from natlab.stages import Settings
+from natlab.stages.machine import running_on
+
+if TYPE_CHECKING:
+    from natlab.engine.translate import Translator
+
+
+@contextmanager
+def translating(model: Path, settings: Settings, machine: Settings) -> "Iterator[Translator]":
+    with running_on(machine) as runtime:
+        from natlab.engine.options import InferenceOptions
+        from natlab.engine.translate import open_translator
+
+        inference = InferenceOptions(
+            precision=settings["precision"], batch_size=machine["batch_size"]
+        )
+        yield open_translator(model, settings["decode"], inference, runtime)
+
+
+def with_tuning(settings: Settings, tuning: list[Path]) -> Settings:
+    chosen = read_json(tuning[0])["chosen"] if tuning else {}
+    return settings | {"decode": settings["decode"] | chosen}
+
+
+def translate(
+    settings: Settings,
+    model: Path,
+    tuning: list[Path],
+    test: Path,
+    text: Path,
+    details: Path,
+    machine: Settings,
+) -> None:
+    with translating(model, with_tuning(settings, tuning), machine) as translator:
+        lines = list(translator(TextSet.load(test).sources or []))
+    write_lines(text, (line.text for line in lines))
+    facts = [line.details for line in lines]
+    write_lines(details, (json.dumps(f, ensure_ascii=False) for f in facts) if any(facts) else [])
+
+
+def tune(settings: Settings, model: Path, valid: Path, tuning: Path, machine: Settings) -> None:
+    """Try every combination on the validation set; of equals, the first listed wins."""
+    from natlab.evaluation.surface import Scorer
+
+    text, names = TextSet.load(valid), list(settings["tune"])
+    grid = [dict(zip(names, values, strict=True)) for values in product(*settings["tune"].values())]
+    first = settings | {"decode": settings["decode"] | grid[0]}
+    with translating(model, first, machine) as translator:
+        bleu = Scorer("bleu", text.references, translator.codec.languages)
+        scores = []
+        for choice in grid:
+            lines = translator.using(settings["decode"] | choice)(text.sources or [])
+            scores.append(bleu([line.text for line in lines]).value)
+    tried = [{"decode": choice, "bleu": score} for choice, score in zip(grid, scores, strict=True)]
+    write_json(tuning, {"chosen": grid[scores.index(max(scores))], "tried": tried})
+
+
+def distil(
+    settings: Settings, model: Path, shard: Path, store: Path, pairs: Path, machine: Settings
+) -> None:
+    """The teacher's translation of one shard. It is kept, as its students' fingerprints hang on it."""
+    kept = store / "distilled" / f"{fingerprint(settings, digest(model), digest(shard))}.tsv"
+    if kept.exists():
+        logging.info(f"Distilled before: {kept}")
+    else:
+        sources, again = tee(source for source, _ in read_own_tsv(shard))
+        with translating(model, settings, machine) as translator:
+            lines = zip(again, translator(sources), strict=True)
+            write_lines(kept, (f"{source}\t{line.text}" for source, line in lines))
+    copy(kept, pairs)
+
+
+def merge(settings: Settings, shards: list[Path], folder: Path) -> None:
+    """The distilled corpus as two plain files, in the order of the filtered corpus."""
+    with replacing(folder) as partial:
+        for side, name in enumerate(["source.txt", "target.txt"]):
+            write_lines(
+                partial / name, (row[side] for shard in shards for row in read_own_tsv(shard))
+            )

@@ -1,0 +1,47 @@
+import re
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from natlab.data.codec import CODES, VOCABULARY
+from natlab.data.read import files_of
+from natlab.driver import Machine, Run, open_study
+from natlab.files import canonical, fingerprint
+from natlab.layout import TRAIN, distilled_corpus
+
+STUDY = open_study(workflow.overwrite_configfiles, workflow.config_settings.config)
+ENTRY, SYSTEMS, L = STUDY.entry, STUDY.systems, STUDY.layout
+LANGUAGES = asdict(STUDY.languages)
+SHARDS = range(ENTRY.shards)
+SYSTEM, CORPUS = L.system("{system}"), L.corpus("{corpus}")
+RUNS = []
+
+# Commands name these, and `params` do not, so that a change in them reruns nothing.
+PYTHON = sys.executable
+MACHINE = Machine(STUDY, local=workflow.local_exec and not workflow.remote_exec)
+if MACHINE.gpu_places and "gpu" not in workflow.global_resources:
+    workflow.register_resource("gpu", MACHINE.gpu_places)
+
+
+def one_of(names):
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def settings(revision, values=lambda wildcards: {}):
+    """A rule's one parameter. Snakemake cannot see the package's code, so raise `revision`
+    with any change to it that alters the rule's output."""
+    return lambda wildcards: canonical({"revision": revision, **values(wildcards)})
+
+
+def stage(name, flags):
+    """The command of a job. It also works alone: `snakemake -p` prints it."""
+    return f"{{PYTHON:q}} -m natlab.stages {name} --settings {{params.settings:q}} --log {{log:q}} {flags}"
+
+
+def shards(corpus, form):
+    return [L.corpus(corpus).shard(form, shard) for shard in SHARDS]
+
+
+wildcard_constraints:
+    shard=r"\d+",
+    test=one_of(STUDY.tests),

@@ -1,0 +1,130 @@
+# Users' texts and models come in here, and are checked before anything is trained.
+
+for number, (path, source) in enumerate(STUDY.texts.downloads.items(), 1):
+
+    rule:
+        name:
+            f"download_{number}"
+        localrule: True
+        output:
+            path,
+        params:
+            settings=settings(1, lambda wildcards, source=source: asdict(source)),
+        log:
+            L.log("download", path.name),
+        shell:
+            stage("inputs.download", "--file {output:q}")
+
+
+rule synthesise:
+    """Generate sentence pairs of the invented languages."""
+    output:
+        L.synthetic("{name}"),
+    wildcard_constraints:
+        name=one_of(STUDY.texts.synthetic),
+    params:
+        settings=settings(
+            1, lambda w: {"name": w.name, "pairs": STUDY.texts.synthetic[w.name], "seed": ENTRY.seed}
+        ),
+    log:
+        L.log("synthesise", "{name}"),
+    benchmark:
+        L.benchmark("synthesise", "{name}")
+    shell:
+        stage("inputs.synthesise", "--tsv {output:q}")
+
+
+rule test_set:
+    """Check a test set and keep a clean copy."""
+    input:
+        lambda w: files_of(STUDY.tests[w.test]),
+    output:
+        directory(L.test("{test}")),
+    params:
+        settings=settings(1, lambda w: {"files": STUDY.tests[w.test]}),
+    log:
+        L.log("test_set", "{test}"),
+    benchmark:
+        L.benchmark("test_set", "{test}")
+    shell:
+        stage("inputs.text_set", "--folder {output:q}")
+
+
+use rule test_set as valid_set with:
+    input:
+        lambda w: files_of(STUDY.valid),
+    output:
+        directory(L.valid),
+    params:
+        settings=settings(1, lambda w: {"files": STUDY.valid}),
+    log:
+        L.log("valid_set"),
+    benchmark:
+        L.benchmark("valid_set")
+
+
+rule import_outputs:
+    """Take in someone else's translations."""
+    input:
+        file=lambda w: SYSTEMS[w.system].outputs[w.test],
+        test=L.test("{test}"),
+    output:
+        SYSTEM.translation("{test}"),
+    wildcard_constraints:
+        system=one_of(name for name, system in SYSTEMS.items() if system.outputs),
+    params:
+        settings=settings(1, lambda w: {"file": SYSTEMS[w.system].outputs[w.test]}),
+    log:
+        L.log("import_outputs", "{system}", "{test}"),
+    benchmark:
+        L.benchmark("import_outputs", "{system}", "{test}")
+    shell:
+        stage("inputs.outputs", "--test {input.test:q} --text {output:q}")
+
+
+def model_origin(name):
+    return SYSTEMS[name].trained or str(L.system(SYSTEMS[name].weights_from).model)
+
+
+rule import_model:
+    """Take in a finished model, from elsewhere or from another system."""
+    input:
+        lambda w: (
+            sorted(Path(SYSTEMS[w.system].trained).glob("[!.]*"))
+            if SYSTEMS[w.system].trained
+            else model_origin(w.system)
+        ),
+    output:
+        directory(SYSTEM.model),
+    wildcard_constraints:
+        system=one_of(name for name, s in SYSTEMS.items() if s.trained or s.weights_from),
+    params:
+        settings=settings(1, lambda w: {"from": model_origin(w.system)}),
+    log:
+        L.log("import_model", "{system}"),
+    benchmark:
+        L.benchmark("import_model", "{system}")
+    shell:
+        stage("inputs.model", "--folder {output:q}")
+
+
+BROUGHT = [part for name, parts in STUDY.corpora.items() if name != TRAIN for part in parts]
+
+
+rule check:
+    """The gate before training. Rules take it as `ancient`: they wait for it, but a new test
+    set does not rerun them."""
+    input:
+        [L.test(test) for test in STUDY.tests],
+        [L.system(name).translation(test) for name, s in SYSTEMS.items() for test in s.outputs],
+        [files_of(part) for part in BROUGHT],
+    output:
+        L.checked,
+    params:
+        settings=settings(1, lambda w: {"corpora": BROUGHT}),
+    log:
+        L.log("check"),
+    benchmark:
+        L.benchmark("check")
+    shell:
+        stage("inputs.check", "--mark {output:q}")

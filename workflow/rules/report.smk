@@ -1,0 +1,39 @@
+from natlab.publish.store import given_uri
+
+SHOWN = fingerprint(STUDY.resolved())
+
+
+rule report:
+    """Write the report."""
+    input:
+        L.scores,
+        [L.corpus(corpus).filtered for corpus in STUDY.corpora if STUDY.recipes],
+        [L.overlap(test) for test in STUDY.tests if STUDY.recipes],
+    output:
+        L.report,
+    params:
+        settings=settings(1, lambda w: {"study": SHOWN}),
+    log:
+        L.log("report"),
+    benchmark:
+        L.benchmark("report")
+    shell:
+        stage("publish.report", "--study {L.settings:q} --page {output:q}")
+
+
+rule publish:
+    """Copy everything to MLflow."""
+    localrule: True
+    input:
+        L.report,
+    output:
+        L.published,
+    params:
+        # A hash, since the URI may hold a password.
+        settings=settings(1, lambda w: {"store": fingerprint(given_uri(ENTRY.tracking_uri))}),
+    log:
+        L.log("publish"),
+    benchmark:
+        L.benchmark("publish")
+    shell:
+        stage("publish.publish", "--study {L.settings:q} --receipt {output:q}")

@@ -1,0 +1,103 @@
+WITH_MODEL = [name for name, system in SYSTEMS.items() if not system.outputs]
+
+
+def decoding(system):
+    return {"decode": SYSTEMS[system].decode, "precision": ENTRY.inference.precision}
+
+
+def tuning(wildcards):
+    return [L.system(wildcards.system).tuning] if SYSTEMS[wildcards.system].tune else []
+
+
+rule translate:
+    """Translate one test set with one system."""
+    input:
+        model=SYSTEM.model,
+        tuning=tuning,
+        test=L.test("{test}"),
+    output:
+        text=SYSTEM.translation("{test}"),
+        details=SYSTEM.details("{test}"),
+    wildcard_constraints:
+        system=one_of(WITH_MODEL),
+    params:
+        settings=settings(1, lambda w: decoding(w.system)),
+    log:
+        L.log("translate", "{system}", "{test}"),
+    benchmark:
+        L.benchmark("translate", "{system}", "{test}")
+    threads: MACHINE.threads
+    resources:
+        gpu=MACHINE.gpu,
+    shell:
+        stage(
+            "translate.translate",
+            "--model {input.model:q} --tuning {input.tuning:q} --test {input.test:q}"
+            " --text {output.text:q} --details {output.details:q} --machine {MACHINE.json:q}",
+        )
+
+
+rule tune:
+    """Choose a system's search options on the validation set."""
+    input:
+        model=SYSTEM.model,
+        valid=L.valid,
+    output:
+        SYSTEM.tuning,
+    params:
+        settings=settings(1, lambda w: decoding(w.system) | {"tune": SYSTEMS[w.system].tune}),
+    log:
+        L.log("tune", "{system}"),
+    benchmark:
+        L.benchmark("tune", "{system}")
+    threads: MACHINE.threads
+    resources:
+        gpu=MACHINE.gpu,
+    shell:
+        stage(
+            "translate.tune",
+            "--model {input.model:q} --valid {input.valid:q} --tuning {output:q}"
+            " --machine {MACHINE.json:q}",
+        )
+
+
+rule distil:
+    """Translate one shard of the filtered corpus with a teacher."""
+    input:
+        model=SYSTEM.model,
+        shard=L.corpus(TRAIN).shard("text", "{shard}"),
+    output:
+        L.corpus(distilled_corpus("{system}")).shard("text", "{shard}"),
+    wildcard_constraints:
+        system=one_of(STUDY.teachers),
+    params:
+        settings=settings(1, lambda w: decoding(w.system) | {"decode": STUDY.teachers[w.system]}),
+    log:
+        L.log("distil", "{system}", "{shard}"),
+    benchmark:
+        L.benchmark("distil", "{system}", "{shard}")
+    threads: MACHINE.threads
+    resources:
+        gpu=MACHINE.gpu,
+    shell:
+        stage(
+            "translate.distil",
+            "--model {input.model:q} --shard {input.shard:q} --store {L.store:q}"
+            " --pairs {output:q} --machine {MACHINE.json:q}",
+        )
+
+
+rule merge_distilled:
+    """Join a teacher's shards, in order, into a corpus that other studies and tools can take."""
+    input:
+        shards(distilled_corpus("{system}"), "text"),
+    output:
+        directory(L.distilled("{system}")),
+    params:
+        settings=settings(1),
+    log:
+        L.log("merge_distilled", "{system}"),
+    benchmark:
+        L.benchmark("merge_distilled", "{system}")
+    shell:
+        stage("translate.merge", "--shards {input:q} --folder {output:q}")
