@@ -1,4 +1,4 @@
-"""What the Snakefile asks of the package: the study, the machine, and the start and end of a run."""
+"""What the Snakefile asks of the package: the study, the machine, and a run's start and end."""
 
 import subprocess
 import sys

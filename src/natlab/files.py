@@ -47,7 +47,7 @@ def read_json(path: Path) -> Any:
 
 
 def copy(source: Path, target: Path) -> None:
-    """Copy a file or a folder's files, dated now: Snakemake wants outputs newer than their inputs."""
+    """Copy a file or a folder's files, dated now: Snakemake wants outputs newer than inputs."""
     with replacing(target) as partial:
         if source.is_dir():
             partial.mkdir()

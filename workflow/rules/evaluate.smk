@@ -5,6 +5,7 @@ rule score:
     """Score one system's translation of one test set."""
     input:
         text=SYSTEM.translation("{test}"),
+        details=lambda w: [L.system(w.system).details(w.test)] if w.system in WITH_MODEL else [],
         test=L.test("{test}"),
     output:
         SYSTEM.result("score", "{test}"),
@@ -15,7 +16,11 @@ rule score:
     benchmark:
         L.benchmark("score", "{system}", "{test}")
     shell:
-        stage("evaluate.score", "--test {input.test:q} --text {input.text:q} --result {output:q}")
+        stage(
+            "evaluate.score",
+            "--test {input.test:q} --text {input.text:q} --details {input.details:q}"
+            " --result {output:q}",
+        )
 
 
 rule scores:

@@ -17,7 +17,7 @@ from natlab.parts.shape import ModelOptions
 from natlab.settings import Key, SettingError, checked
 
 if TYPE_CHECKING:
-    from natlab.methods.base import Method
+    from natlab.methods.base import Blueprint, Method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +81,7 @@ class Systems:
 
     def __init__(self, study: StudyEntry, texts: Texts) -> None:
         self.study, self.texts = study, texts
-        self.classes: dict[str, type[Method]] = {}
+        self.networks: dict[str, Blueprint] = {}
         self.brought: dict[str, list[Part]] = {}  # corpora distilled elsewhere
         self.distil: dict[str, Settings] = {}  # each teacher's search
         self.files = self._own_methods()
@@ -116,13 +116,13 @@ class Systems:
         recipe, trained = None, None
         if entry.weights_from:
             label = self.resolved[entry.weights_from].method
-            self.classes[name] = self.classes[entry.weights_from]
+            self.networks[name] = self.networks[entry.weights_from]
         elif entry.trained:
             trained = self._foreign(entry.trained, (*key, "trained"), folder=True)
-            label, self.classes[name] = self._trained(Path(trained), (*key, "trained"))
+            label, self.networks[name] = self._trained(Path(trained), (*key, "trained"))
         else:
             label, recipe = entry.method, self._recipe(name, entry, key)
-        options, decode = self.classes[name].Decode, entry.decode or {}
+        options, decode = self.networks[name].method.Decode, entry.decode or {}
         resolved = asdict(checked(options, decode, (*key, "decode")))
         for option, values in entry.tune.items():
             if option in decode or not values:
@@ -146,26 +146,27 @@ class Systems:
             raise SettingError(key, f"this study writes {path} itself. Copy it elsewhere first.")
         return str(path)
 
-    def _trained(self, folder: Path, key: Key) -> "tuple[str, type[Method]]":
+    def _trained(self, folder: Path, key: Key) -> "tuple[str, Blueprint]":
         from natlab.engine.saved import read_blueprint, read_settings
 
         try:
-            method, theirs = read_blueprint(folder).method, Codec(folder).languages
+            network, theirs = read_blueprint(folder), Codec(folder).languages
         except UserError as error:
             raise SettingError(key, str(error)) from None
         if theirs != self.texts.languages:
             problem = f"the model is for {asdict(theirs)}. Give the study these settings."
             raise SettingError(key, problem)
-        return read_settings(folder)["network"]["method"], method
+        return read_settings(folder)["network"]["method"], network
 
     def _recipe(self, name: str, entry: SystemEntry, key: Key) -> Recipe:
         from natlab.methods import built_in, find_method
+        from natlab.methods.base import Blueprint
 
         known = {name: name for name in built_in()} | self.files
         if entry.method not in known:
             problem = f"unknown method '{entry.method}'. {suggest(entry.method, known)}"
             raise SettingError((*key, "method"), problem)
-        method = self.classes[name] = find_method(known[entry.method])
+        method = find_method(known[entry.method])
         self._check_parents(method, entry, (*key, "parents"))
 
         def layered(kind: type, section: str) -> Any:
@@ -174,10 +175,22 @@ class Systems:
                 kind, {**shared, **method.recipe.get(section, {}), **own}, (*key, section)
             )
 
+        network = self.networks[name] = Blueprint(
+            method=method,
+            shape=layered(ModelOptions, "model"),
+            options=checked(method.Options, entry.options, (*key, "options")),
+            vocabulary_size=0,  # not known yet
+            parents={role: self.networks[parent] for role, parent in entry.parents.items()},
+        )
+        try:
+            method.check(network)
+        except ValueError as error:
+            raise SettingError(key, f"{error}.") from None
+
         corpus, teacher = TRAIN, _edges(entry).get(("distil_from",))
         if teacher:
             corpus = distilled_corpus(teacher)
-            search = checked(self.classes[teacher].Decode, self.study.distil, ("distil",))
+            search = checked(self.networks[teacher].method.Decode, self.study.distil, ("distil",))
             self.distil[teacher] = asdict(search)
         elif entry.distil_from:
             parts = self.texts.corpus(entry.distil_from, (*key, "distil_from"))
@@ -186,9 +199,9 @@ class Systems:
         return Recipe(
             method=known[entry.method],
             code=digest(Path(known[entry.method])) if entry.method in self.files else None,
-            model=layered(ModelOptions, "model"),
+            model=network.shape,
             training=layered(TrainingOptions, "training"),
-            options=checked(method.Options, entry.options, (*key, "options")),
+            options=network.options,
             corpus=corpus,
             teacher=teacher,
             parents=entry.parents,
@@ -199,7 +212,9 @@ class Systems:
             problem = f"{entry.method} has no such parent. {suggest(role, ['init', *method.needs])}"
             raise SettingError((*key, role), problem)
         for role, kind in method.needs.items():
-            if role not in entry.parents or not issubclass(self.classes[entry.parents[role]], kind):
+            if role not in entry.parents or not issubclass(
+                self.networks[entry.parents[role]].method, kind
+            ):
                 wanted = kind.__module__.rpartition(".")[2]
                 problem = (
                     f"{entry.method} needs `parents: {{{role}: S}}`, with S a {wanted} system."

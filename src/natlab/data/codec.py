@@ -22,7 +22,9 @@ class Languages:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Languages":
-        return cls(**values | {"text": TextOptions(**values["text"])})
+        return cls(
+            source=values["source"], target=values["target"], text=TextOptions(**values["text"])
+        )
 
     def tokenisers(self) -> tuple[Tokeniser, Tokeniser]:
         return Tokeniser(self.source, self.text), Tokeniser(self.target, self.text)

@@ -19,7 +19,7 @@ USUAL_LENGTH = 32  # batches of longer sentences hold fewer, to bound memory
 @dataclass(frozen=True)
 class Output:
     ids: list[int]
-    details: dict[str, Any] | None
+    details: dict[str, Any]
 
 
 class Searcher:
@@ -80,5 +80,5 @@ class Searcher:
             name: value[: len(rows)] if value.dim() else value for name, value in state.items()
         }
         ids = self.model.finish(state, self.decode)
-        details = self.model.details(state, self.decode) or [None] * len(ids)
+        details = self.model.details(state, self.decode) or [{} for _ in ids]
         return zip(rows.tolist(), map(Output, ids, details), strict=True)

@@ -70,8 +70,16 @@ class Translator:
         for parts in split:
             mine = list(islice(outputs, len(parts)))
             tokens = [token for out in mine for token in self.codec.vocabulary.tokens(out.ids)]
-            details = [out.details for out in mine if out.details]
+            details = [self._spelt(out.details) for out in mine if out.details]
             yield Translation(self.codec.target.join(tokens), details)
+
+    def _spelt(self, details: dict[str, Any]) -> dict[str, Any]:
+        def spell(ids: Any) -> Any:
+            return (
+                list(map(spell, ids)) if isinstance(ids, list) else self.codec.vocabulary.name(ids)
+            )
+
+        return {key: spell(value) if key == "tokens" else value for key, value in details.items()}
 
 
 def open_translator(

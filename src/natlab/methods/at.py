@@ -40,25 +40,35 @@ class At(Method):
         return {"loss": batch.token_mean(losses, target != PAD)}
 
     def start(self, source: Tensor, decode: AtDecode) -> State:
-        memory = self.encode(source)
-        steps = length_limit(source.shape[1])
+        return self.begin(self.encode(source), decode.beam)
+
+    def step(self, state: State, decode: AtDecode, horizon: int) -> State:
+        return self.extend(state, self.next_states(state, horizon), decode.length_penalty)
+
+    def begin(self, memory: Memory, beam: int) -> State:
+        steps = length_limit(memory.real.shape[1])
         dtype = torch.promote_types(memory.states.dtype, torch.float32)
         return {
-            **start_beam(length_limit(memory.real.sum(1)), steps, decode.beam, dtype),
-            **pack_keys("cache", self.decoder.empty_cache(len(source), steps * decode.beam)),
+            **start_beam(length_limit(memory.real.sum(1)), steps, beam, dtype),
+            **pack_keys("cache", self.decoder.empty_cache(len(memory.real), steps * beam)),
             **pack_keys("source", self.decoder.read(memory)),
             "real": memory.real,
         }
 
-    def step(self, state: State, decode: AtDecode, horizon: int) -> State:
-        hidden = self.decoder.step(
+    def next_states(
+        self, state: State, horizon: int, alignments: list[Tensor] | None = None
+    ) -> Tensor:  # [batch, beam, dim] that predict each hypothesis's next token
+        return self.decoder.step(
             self.embedding(state["last"]),
             state["step"][None],
             slots(state),
-            state["visible"][..., : horizon * decode.beam],
+            state["visible"][..., : horizon * state["last"].shape[1]],
             unpack_keys("cache", state),
             unpack_keys("source", state),
             state["real"],
-        )  # [batch, beam, dim]
+            alignments,
+        )
+
+    def extend(self, state: State, hidden: Tensor, length_penalty: float) -> State:
         log_probs = precise(self.embedding.logits(hidden)).log_softmax(-1)
-        return advance_beam(state, log_probs, self.embedding.words, decode.length_penalty)
+        return advance_beam(state, log_probs, self.embedding.words, length_penalty)

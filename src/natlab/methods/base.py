@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
 
 from natlab.data.vocabulary import FIRST_WORD, PAD
-from natlab.errors import UserError
 from natlab.parts.embedding import Embedding
 from natlab.parts.length import length_limit
 from natlab.parts.noise import Noise
@@ -65,13 +65,20 @@ class Method(nn.Module):
     """`loss`, `start` and `step` may be captured in a CUDA graph: they keep fixed shapes, read
     nothing back to the host, and take their random numbers from `self.noise`."""
 
-    Options: ClassVar[type] = NoOptions  # the study's `options`
-    Decode: ClassVar[type] = NoOptions  # the study's `decode`
+    Options: ClassVar[type[Any]] = NoOptions  # the study's `options`
+    Decode: ClassVar[type[Any]] = NoOptions  # the study's `decode`
     quick_decode: ClassVar[Mapping[str, Any]] = {}  # the search that validation uses
-    recipe: ClassVar[
-        Mapping[str, Mapping[str, Any]]
-    ] = {}  # `model` and `training` settings it needs
+    recipe: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # `model` and `training` it needs
     needs: ClassVar[Mapping[str, "type[Method]"]] = {}  # the parents it must have, by role
+
+    @classmethod
+    def check(cls, blueprint: Blueprint) -> None:
+        """Raise ValueError for settings that do not go together. It runs before any job."""
+        for role, parent in blueprint.parents.items():
+            for name in ("dim", "ffn", "heads", "norm") if role == "init" else ("dim",):
+                theirs = getattr(parent.shape, name)
+                if getattr(blueprint.shape, name) != theirs:
+                    raise ValueError(f"model.{name} must be {theirs}, as in the {role} parent")
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
@@ -79,11 +86,8 @@ class Method(nn.Module):
         self.shape, self.options = blueprint.shape, blueprint.options
         self.noise = Noise()
         self.embedding = Embedding(blueprint.vocabulary_size, self.shape)
-        self.encoder = self.build_encoder()
+        self.encoder = Encoder(self.shape, self.noise)
         self.decoder = self.build_decoder()
-
-    def build_encoder(self) -> Encoder:
-        return Encoder(self.shape, self.noise)
 
     def build_decoder(self) -> Decoder:
         return Decoder(self.shape, self.noise, length_limit(self.shape.max_length))
@@ -93,16 +97,10 @@ class Method(nn.Module):
 
     def inherit(self, parents: Mapping[str, "Method"]) -> None:
         """Take weights from trained parents. Any method may start from an `init` parent."""
-        if "init" not in parents:
-            return
-        mine, theirs = self.state_dict(), parents["init"].state_dict()
-        for name in sorted(mine.keys() & theirs.keys()):
-            if mine[name].shape != theirs[name].shape:
-                raise UserError(
-                    f"The init parent's {name} is {list(theirs[name].shape)}, and this system's "
-                    f"is {list(mine[name].shape)}. Give both the same `model` settings."
-                )
-        self.load_state_dict(theirs, strict=False)
+        if "init" in parents:
+            mine, theirs = self.state_dict(), parents["init"].state_dict()
+            shared = {k: v for k, v in theirs.items() if k in mine and v.shape == mine[k].shape}
+            self.load_state_dict(shared, strict=False)
 
     def fits(self, source: np.ndarray, target: np.ndarray, repeats: np.ndarray) -> np.ndarray:
         """Which pairs it can learn from, given their lengths with BOS and EOS and the number of
@@ -126,8 +124,13 @@ class Method(nn.Module):
         return [[token for token in row if token >= FIRST_WORD] for row in state["tokens"].tolist()]
 
     def details(self, state: State, decode: Any) -> list[dict[str, Any]] | None:
-        """Optional facts on each sentence, saved beside it. Numbers are averaged into the scores."""
+        """Optional facts on each sentence, saved beside it. Numbers are averaged into the scores;
+        ids under the key "tokens" are spelt out."""
         return None
+
+
+def without_repeats(tokens: list[int]) -> list[int]:
+    return [token for token, _ in groupby(tokens)]
 
 
 def pack_keys(name: str, keys: Keys) -> State:

@@ -1,14 +1,13 @@
 """Vanilla NAT (Gu et al., 2018): predict a length, then every token at once."""
 
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal
 
 import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
-from natlab.methods.base import Batch, Blueprint, Method, State
+from natlab.methods.base import Batch, Blueprint, Method, State, without_repeats
 from natlab.ops.shapes import interior, longest, within
 from natlab.parts.copy import SoftCopy, uniform_copy
 from natlab.parts.length import CLASSES, LengthPredictor, length_limit
@@ -52,16 +51,18 @@ class Nat(Method):
             return self.embedding(all_masks(lengths.flatten(), width))
         return self.copy(self.embedding(source), source != PAD, lengths, width).flatten(0, 1)
 
-    def token_losses(self, batch: Batch, memory: Memory) -> tuple[Tensor, Tensor]:
-        """Cross-entropy and where it counts, both [batch, time]."""
-        inputs = self.inputs(batch.source, batch.lengths[:, None], batch.target.shape[1])
-        hidden = self.decoder(inputs, (batch.target != PAD)[:, None], memory)
-        scored = interior(batch.lengths, batch.target.shape[1])
-        return self.embedding.cross_entropy(hidden, batch.target, scored, batch.smoothing), scored
+    def training_inputs(self, batch: Batch, memory: Memory) -> tuple[Tensor, Tensor]:
+        """The decoder's input, [batch, time, dim], and the positions to score, [batch, time]."""
+        width = batch.target.shape[1]
+        inputs = self.inputs(batch.source, batch.lengths[:, None], width)
+        return inputs, interior(batch.lengths, width)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         memory = self.encode(batch.source)
-        tokens = batch.token_mean(*self.token_losses(batch, memory))
+        inputs, scored = self.training_inputs(batch, memory)
+        hidden = self.decoder(inputs, (batch.target != PAD)[:, None], memory)
+        losses = self.embedding.cross_entropy(hidden, batch.target, scored, batch.smoothing)
+        tokens = batch.token_mean(losses, scored)
         length = batch.sentence_mean(self.length.loss(memory, batch.lengths))
         total = tokens + self.options.length_weight * length
         return {"loss": total, "token_loss": tokens, "length_loss": length}
@@ -82,7 +83,7 @@ class Nat(Method):
 
     def finish(self, state: State, decode: NatDecode) -> list[list[int]]:
         rows = super().finish(state, decode)
-        return [[t for t, _ in groupby(row)] for row in rows] if decode.merge_repeats else rows
+        return list(map(without_repeats, rows)) if decode.merge_repeats else rows
 
 
 def best_candidate(tokens: Tensor, scores: Tensor, words: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class SoftCopy(nn.Module):
         self.log_temperature = nn.Parameter(torch.tensor([math.log(0.3)]))
 
     def weights(self, used: Tensor, lengths: Tensor, width: int) -> Tensor:
-        """[batch, K, width, source]. The used positions count as neighbours, whatever lies between."""
+        """[batch, K, width, source]. Used positions are neighbours, whatever lies between."""
         rank = (used.cumsum(1) - 1)[:, None, None]
         distance = (rank - _centres(used.sum(1), lengths, width)[..., None]).abs()
         scores = -distance / precise(self.log_temperature).exp()

@@ -44,9 +44,16 @@ class Embedding(nn.Module):
         picked, mean = token_log_probs(hidden, self.weight, target[..., None], scored)
         return -(1 - smoothing) * picked[..., 0] - smoothing * mean
 
+    def likeliest(
+        self, hidden: Tensor, wanted: Tensor, count: int, also: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """`best_tokens` among the words, never a special id; fewer if there are few words."""
+        count = min(count, self.words.stop - self.words.start)
+        return best_tokens(hidden, self.weight, self.words, wanted, count, also)
+
     def best(self, hidden: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-        """Log-probability and id of the likeliest word at each position, never a special id."""
-        scores, ids = best_tokens(hidden, self.weight, self.words, wanted, 1)
+        """Log-probability and id of the likeliest word at each position, both shaped as `wanted`."""
+        scores, ids = self.likeliest(hidden, wanted, 1)
         return scores[..., 0], ids[..., 0]
 
 

@@ -24,13 +24,13 @@ CURVES = {"loss": "train", "validation": "valid"}  # journal events, and their m
 
 
 def safe_key(*parts: str) -> str:
-    """MLflow takes few characters in a key. Each other one becomes its code, so keys stay distinct."""
+    """MLflow takes few characters in a key. Others become their codes, so keys stay distinct."""
     unsafe = r"[^A-Za-z0-9_ .-]|^\."
     return "/".join(re.sub(unsafe, lambda c: f"_{ord(c[0]):x}_", part) for part in parts)[:250]
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in values.items():
         if isinstance(value, Mapping):
             flat |= _flat(value, f"{prefix}{name}.")

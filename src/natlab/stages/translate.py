@@ -71,7 +71,7 @@ def tune(settings: Settings, model: Path, valid: Path, tuning: Path, machine: Se
 def distil(
     settings: Settings, model: Path, shard: Path, store: Path, pairs: Path, machine: Settings
 ) -> None:
-    """The teacher's translation of one shard. It is kept, as its students' fingerprints hang on it."""
+    """A teacher's translation of one shard. It is kept: its students' fingerprints hang on it."""
     kept = store / "distilled" / f"{fingerprint(settings, digest(model), digest(shard))}.tsv"
     if kept.exists():
         logging.info(f"Distilled before: {kept}")

@@ -1,0 +1,30 @@
+"""Glancing (Qian et al., 2021): a first pass decides how much of the target a second may see.
+
+Dropout is keyed, so both passes drop the same units with no random state to save and restore.
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Glancing:
+    glance_start: float = 0.5  # hints per wrong token at the first update
+    glance_end: float = 0.1
+    glance_until: float = 2 / 3  # the part of `updates` over which the ratio falls; then it holds
+
+    def __post_init__(self) -> None:
+        for name in ("glance_start", "glance_end"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"{name} must be between 0 and 1")
+        if not 0 < self.glance_until <= 1:
+            raise ValueError("glance_until must be above 0 and at most 1")
+
+    @property
+    def glances(self) -> bool:
+        return bool(self.glance_start or self.glance_end)
+
+    def ratio(self, progress: Tensor) -> Tensor:
+        fallen = (progress / self.glance_until).clamp_max(1)
+        return self.glance_start + fallen * (self.glance_end - self.glance_start)

@@ -1,0 +1,24 @@
+"""A decoder input several times as long as the source, for methods that predict no length."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from natlab.data.vocabulary import PAD
+from natlab.parts.glancing import Glancing
+from natlab.parts.masks import all_masks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upsampling(Glancing):
+    upsample: int = 2  # decoder positions for each of the source's, BOS and EOS included
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 2 <= self.upsample <= 16:
+            raise ValueError("upsample must be between 2 and 16")
+
+    def masks(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        """[batch, source] -> the input, [batch, upsample * source], and its lengths, [batch]."""
+        lengths = self.upsample * (source != PAD).sum(1)
+        return all_masks(lengths, self.upsample * source.shape[1]), lengths

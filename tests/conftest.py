@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+
+from natlab.data.bpe import Bpe, learn_codes
+from natlab.data.codec import CODES, VOCABULARY, Codec, Languages, write_vocabulary
+from natlab.data.vocabulary import Vocabulary
+from natlab.files import write_lines
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real corpora and published outputs. CI must have it."""
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real data at {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """Tests neither read nor write the user's caches and tracking server."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        for name in ("NATLAB_DATA", "MLFLOW_TRACKING_URI"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture
+def fixed_shapes(monkeypatch):
+    """Take the GPU's route through the code: no shape follows the data."""
+    monkeypatch.setattr("natlab.ops.shapes.is_dynamic", lambda tensor: False)
+
+
+@pytest.fixture(scope="session")
+def codec(tmp_path_factory):
+    """Twenty pieces, as the tiny models have: nine letters and a full stop, each with and without
+    a word's end."""
+    folder, counts = tmp_path_factory.mktemp("codec"), dict.fromkeys("abcdefghi.", 1)
+    write_lines(folder / CODES, learn_codes(counts, 0))
+    vocabulary = Vocabulary.build(counts, Bpe(folder / CODES))
+    write_vocabulary(folder / VOCABULARY, Languages(source="de", target="en"), vocabulary)
+    return Codec(folder)
+
+
+@pytest.fixture(scope="session")
+def half_trained(tmp_path_factory):
+    """An AT that ends its sentences, but is unsure enough for searches to differ."""
+    folder, options = tmp_path_factory.mktemp("at"), {"updates": 200, "batch_tokens": 200}
+    return tiny.trainer(folder, tiny.blueprint("at"), tiny.pairs(400), **options).run().double()

@@ -1,0 +1,92 @@
+import random
+from array import array
+from dataclasses import asdict
+
+import pytest
+
+from natlab.data.codec import Languages
+from natlab.data.filter import REASONS, FilterOptions, PairFilter, find_repeats
+from natlab.data.read import read_aligned, read_own_tsv
+from natlab.data.sets import TextSet
+from natlab.errors import UserError
+from natlab.files import read_json, write_lines
+from natlab.stages import filter as stages
+
+GOOD = [
+    (f"Der Mann hat {n} Hunde im Garten.", f"The man has {n} dogs in the garden.")
+    for n in range(20)
+]
+TEST = [(f"Die Frau liest {n} Bücher.", f"The woman reads {n} books.") for n in range(6)]
+BAD = {
+    "empty": [("", "Yes."), ("Ja.", " "), ("\u00a0", "")],
+    "too_long": [("Das ist gut. " * (70 + n), "That is good. " * 70) for n in range(4)],
+    "length_ratio": [
+        ("Ja.", "Yes, and I would like to add a great many more words to that answer.")
+    ],
+    "copied": [("Berlin 2020", "berlin  2020")],
+    "held_out": [*TEST[:4], (TEST[5][0].upper(), TEST[5][1].replace(".", " ."))],
+    "duplicate": [GOOD[0], (GOOD[19][0] + " ", GOOD[19][1])],
+    "language": [
+        ("Le chien court dans le jardin avec les enfants.", "The dog runs in the garden.")
+    ],
+}
+LANGUAGES = Languages(source="de", target="en")
+
+
+def run(folder, pairs, shards=3, **options):
+    write_lines(folder / "train.tsv", map("\t".join, pairs))
+    for name, rows in [("valid", TEST[5:]), ("test", TEST[:5])]:
+        TextSet([s for s, _ in rows], [["Other."] * len(rows), [t for _, t in rows]]).save(
+            folder / name
+        )
+    raw, kept, dropped = ([folder / f"{form}{n}" for n in range(shards)] for form in "rkd")
+    origin, parts = folder / "origin", {"parts": [{"tsv": folder / "train.tsv"}]}
+    stages.split(parts, folder / "valid", [folder / "test"], folder, raw, origin)
+    settings = {"filter": asdict(FilterOptions(**options)), "languages": asdict(LANGUAGES)}
+    for shard in range(shards):
+        stages.filter_shard(settings, raw[shard], origin, kept[shard], dropped[shard])
+    stages.account({}, dropped, origin, folder / "summary")
+    return [tuple(row) for shard in kept for row in read_own_tsv(shard)], read_json(
+        folder / "summary"
+    )
+
+
+def test_every_pair_is_kept_or_counted_once(tmp_path):
+    kept, summary = run(tmp_path, GOOD + [pair for pairs in BAD.values() for pair in pairs], 2)
+    assert kept == GOOD
+    assert summary["dropped"] == {reason: len(pairs) for reason, pairs in BAD.items()}
+    assert summary["read"] == summary["kept"] + sum(summary["dropped"].values())
+    (sample,) = summary["samples"]["copied"]
+    assert (sample["line"], sample["source"]) == (29, "Berlin 2020")
+
+
+@pytest.mark.parametrize("reason", REASONS)
+def test_each_filter_has_a_switch(tmp_path, reason):
+    kept, _ = run(tmp_path, GOOD + BAD[reason], **{"language": False, reason: False})
+    assert len(kept) == len(GOOD) + len(BAD[reason]) - (reason == "empty")  # two blanks are a copy
+
+
+def test_an_emptied_corpus_is_an_error(tmp_path):
+    with pytest.raises(UserError, match=r"No training pair is left of the 20 .*20 language"):
+        run(tmp_path, [(target, source) for source, target in GOOD], 1)
+
+
+def test_repeats_are_those_seen_before():
+    rng = random.Random(0)
+    keys = rng.choices([rng.getrandbits(64) for _ in range(300)], k=1000)
+    assert find_repeats(array("Q", keys)).tolist() == [k in keys[:i] for i, k in enumerate(keys)]
+
+
+@pytest.mark.parametrize(
+    "name, source, target",
+    [
+        ("multi30k-de-en/valid", "de", "en"),
+        ("tatoeba-de-en/valid", "de", "en"),
+        ("wmt16-en-ro/dev", "en", "ro"),
+        ("cognition-en-zh/valid", "en", "zh"),
+    ],
+)
+def test_sound_corpora_lose_almost_nothing(shared, name, source, target):
+    rows = list(read_aligned([next(shared.glob(f"{name}.{side}*")) for side in (source, target)]))
+    judge = PairFilter(FilterOptions(), Languages(source=source, target=target), set())
+    assert sum(bool(judge.reason(*row, False)) for row in rows[:1000]) <= 5

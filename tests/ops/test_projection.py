@@ -1,0 +1,46 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from natlab.ops import projection
+from natlab.ops.select import lowest, top
+
+
+@pytest.mark.parametrize("kept", [0, 1 << 28])
+def test_chunked_log_probs_equal_the_whole_matrix(monkeypatch, kept):
+    monkeypatch.setattr(projection, "CPU_CHUNK", 1)
+    monkeypatch.setattr(projection, "KEPT", kept)
+    torch.manual_seed(0)
+    hidden = torch.randn(30, 30, 8, dtype=torch.float64, requires_grad=True)
+    weight = torch.randn(50, 8, dtype=torch.float64, requires_grad=True)
+    tokens, wanted = torch.randint(50, (30, 30, 4)), torch.rand(30, 30) < 0.8
+    whole, scales = (hidden @ weight.T).log_softmax(-1), torch.randn(30, 30, 5) * wanted[..., None]
+
+    def value_and_gradients(picked, mean):
+        value = (torch.cat([picked, mean[..., None]], -1) * scales).sum()
+        return value, torch.autograd.grad(value, [hidden, weight])
+
+    assert_close(
+        value_and_gradients(*projection.token_log_probs(hidden, weight, tokens, wanted)),
+        value_and_gradients(whole.gather(2, tokens), whole.mean(-1)),
+    )
+
+
+@pytest.mark.parametrize("count", [1, 5])
+@pytest.mark.parametrize("vocab", [100, 4096])
+def test_top_equals_topk_of_the_allowed_slice(vocab, count):
+    scores = torch.randn(40, vocab, generator=torch.Generator().manual_seed(vocab))
+    values, ids = scores[:, 6 : vocab - 9].topk(count)
+    assert_close(top(scores, slice(6, vocab - 9), count), (values, ids + 6))
+
+
+def test_samples_follow_the_distribution_of_the_allowed_ids():
+    weight = torch.tensor([[9.0], [0.0], [1.0], [2.0], [9.0]])
+    draws, wanted = torch.arange(1000)[None] / 1000, torch.tensor([True])
+    samples = projection.sample_tokens(torch.ones(1, 1), weight, slice(1, 4), wanted, draws)
+    assert_close(samples[0].bincount()[1:] / 1000, weight[1:4, 0].softmax(0), atol=2e-3, rtol=0)
+
+
+def test_lowest_takes_no_more_than_there_are():
+    keys, among = torch.tensor([[0.0, 3, 1, 2]] * 2), torch.tensor([[False, True, True, True]] * 2)
+    assert lowest(keys, among, torch.tensor([2, 9])).int().tolist() == [[0, 0, 1, 1], [0, 1, 1, 1]]

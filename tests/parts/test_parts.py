@@ -1,0 +1,42 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from natlab.ops.shapes import within
+from natlab.parts.copy import SoftCopy, uniform_copy
+from natlab.parts.noise import Noise
+
+
+def test_uniform_copy_follows_its_formula():
+    states, real = torch.arange(9.0)[None, :, None], within(torch.tensor([7]), 9)
+    copied = uniform_copy(states, real, torch.tensor([[7, 4, 10]]), 10)[0, :, :, 0]
+    assert copied[0, :7].tolist() == list(range(7))
+    assert copied[1, :4].tolist() == [0, 2, 4, 6]
+    assert copied[2].tolist() == [round(t * 6 / 9) for t in range(10)]
+
+
+@torch.no_grad()
+def test_soft_copy_ignores_padding_and_sharpens_into_uniform_copy():
+    copy, real, lengths = SoftCopy(), within(torch.tensor([7, 4]), 9), torch.tensor([[10], [6]])
+    weights, states = copy.weights(real, lengths, 10), torch.randn(2, 9, 3)
+    assert_close(weights.sum(-1), torch.ones(2, 1, 10))
+    assert not weights[1, ..., 4:].any()
+    copy.log_temperature.fill_(-9)
+    assert_close(copy(states, real, lengths, 10), uniform_copy(states, real, lengths, 10))
+
+
+def test_noise_is_uniform_and_independent_across_keys_places_and_neighbours():
+    noise = Noise()
+    first, elsewhere = noise.uniform("a", (300, 300)), noise.uniform("b", (300, 300))
+    assert torch.equal(noise.uniform("a", (20, 30)), first[:20, :30])
+    noise.key += 1
+    draws = [first, elsewhere, noise.uniform("a", (300, 300)), first.roll(1, 0), first.roll(1, 1)]
+    assert_close(torch.stack(draws).flatten(1).corrcoef(), torch.eye(5), atol=0.015, rtol=0)
+    assert_close(first.histc(10, 0, 1) / 90000, torch.full((10,), 0.1), atol=0.005, rtol=0)
+
+
+def test_dropout_drops_each_unit_at_its_rate_and_keeps_the_mean():
+    one, other = Noise().dropout_masks("a", torch.empty(200, 100, 16), 0.3, 2)
+    assert_close((one == 0).float().mean((0, 1)), torch.full((16,), 0.3), atol=0.015, rtol=0)
+    assert float(one.mean()) == pytest.approx(1, abs=0.01)
+    assert float(((one == 0) & (other == 0)).float().mean()) == pytest.approx(0.09, abs=0.005)

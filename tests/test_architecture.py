@@ -1,0 +1,47 @@
+import ast
+import sys
+from pathlib import Path
+
+import pytest
+
+import natlab
+
+PACKAGE = Path(natlab.__file__).parent
+CORE = ["engine", "methods", "search", "parts", "ops", "data", "files", "errors"]
+ORDER = [
+    "cli",
+    "driver",
+    "config",
+    "stages",
+    "publish",
+    "evaluation",
+    "settings",
+    "layout",
+    "provenance",
+    *CORE,
+]
+FILES = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
+
+
+def layer(path):
+    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+
+
+def imports(nodes):
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(PACKAGE)))
+def test_imports_run_down_the_layers(path):
+    tree = ast.parse(path.read_text())
+    used = {parts[1] for parts in imports(ast.walk(tree)) if parts[0] == "natlab"}
+    assert used <= set(ORDER[ORDER.index(layer(path)) :])
+    if layer(path) == "evaluation":
+        assert used.isdisjoint(CORE[:5])
+    if layer(path) in CORE and path.name != "downloads.py":
+        allowed = {"natlab", "torch", "numpy", "safetensors", "subword_nmt", "sacremoses", "regex"}
+        assert {parts[0] for parts in imports(tree.body)} <= allowed | sys.stdlib_module_names

@@ -1,0 +1,92 @@
+"""Very small models and corpora."""
+
+import random
+
+import torch
+
+from natlab.data.shards import Corpus, write_shard
+from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, PAD
+from natlab.engine.decode import Searcher
+from natlab.engine.device import Runtime
+from natlab.engine.options import TrainingOptions
+from natlab.engine.train import Trainer, Training
+from natlab.methods import find_method
+from natlab.methods.base import Batch, Blueprint
+from natlab.parts.shape import ModelOptions
+
+VOCABULARY = FIRST_WORD + 20
+CPU = Runtime(torch.device("cpu"))
+SHAPE = {"encoder_layers": 1, "decoder_layers": 2, "dim": 32, "ffn": 64, "heads": 2}
+SHAPE |= {"dropout": 0.0, "max_length": 24}
+SMALL = {"dat": {"upsample": 3}, "dat_star": {"upsample": 3}, "arf": {"k": 3}}
+SMALL |= {"mgmo": {"samples": 6, "length_window": 2}}
+
+
+def blueprint(name, shape=None, vocabulary=VOCABULARY, **options):
+    method, shape = find_method(name), ModelOptions(**SHAPE | (shape or {}))
+    parents = {
+        role: Blueprint(
+            method=kind, shape=shape, options=kind.Options(), vocabulary_size=vocabulary
+        )
+        for role, kind in method.needs.items()
+    }
+    options = method.Options(**SMALL.get(name, {}) | options)
+    return Blueprint(
+        method=method, shape=shape, options=options, vocabulary_size=vocabulary, parents=parents
+    )
+
+
+def model(name, shape=None, vocabulary=VOCABULARY, **options):
+    """Untrained, in float64."""
+    torch.manual_seed(0)
+    return blueprint(name, shape, vocabulary, **options).build().double().eval()
+
+
+def sentences(count, shortest=1, longest=8, seed=0):
+    rng = random.Random(seed)
+    words = range(FIRST_WORD, VOCABULARY)
+    return [rng.sample(words, rng.randint(shortest, longest)) for _ in range(count)]
+
+
+def pairs(count, seed=0):
+    """The target is the source backwards, less its first word if that is odd."""
+    return [(s, s[s[0] % 2 :][::-1]) for s in sentences(count, 2, 7, seed)]
+
+
+def padded(rows, spare=0):
+    width = max(map(len, rows)) + spare
+    return torch.tensor([[BOS, *row, EOS] + [PAD] * (width - len(row)) for row in rows])
+
+
+def batch(examples, spare=0, progress=0.0, smoothing=0.1):
+    source, target = (padded(side, spare) for side in zip(*examples, strict=True))
+    scalars = torch.tensor([1.0, 1.0, progress, smoothing], dtype=torch.float64)
+    return Batch(source, target, torch.ones(len(source), dtype=torch.bool), *scalars)
+
+
+def translate(network, sources, batch_size=128, runtime=CPU, **decode):
+    searcher = Searcher(network, network.Decode(**decode), runtime, batch_size)
+    return [output.ids for output in searcher(sources)]
+
+
+def trainer(folder, plan, examples, runtime=CPU, validate=None, parents=None, seed=1, **options):
+    if not (folder / "shard").exists():
+        write_shard(folder / "shard", examples)
+    torch.manual_seed(0)
+    parents = parents or {role: parent.build() for role, parent in plan.parents.items()}
+    defaults = {"updates": 20, "batch_tokens": 64, "lr": 5e-3, "warmup": 5, "precision": "fp32"}
+    training = Training(
+        blueprint=plan,
+        options=TrainingOptions(**defaults | options),
+        corpus=Corpus([folder / "shard"]),
+        seed=seed,
+        folder=folder,
+        validate=validate or (lambda searcher: 0.0),
+        parents=parents,
+    )
+    return Trainer(training, runtime)
+
+
+def same_weights(one, other):
+    first, second = one.state_dict(), other.state_dict()
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)

@@ -1,0 +1,112 @@
+"""Bad input, signals and a missing server, through the real command."""
+
+import os
+import signal
+import socket
+import time
+
+import pytest
+from filelock import FileLock
+from studies import Folder
+
+from natlab.engine.journal import read_journal, select
+from natlab.files import digest
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Folder(tmp_path)
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    "file, extra, message",
+    [
+        ("train.target", b"more\n", "train.source has 300, my data/train.target has 301"),
+        ("test.source", b"caf\xe9\n", "my data/test.source, line 21: not valid UTF-8"),
+        ("theirs.target", b"more\n", "theirs.target has 21, its test set has 20"),
+        ("brought.source", b"more\n", "brought.source has 10, my data/brought.target has 9"),
+    ],
+)
+def test_bad_text_stops_the_run_before_any_training(study, file, extra, message):
+    study.study["systems"] |= {
+        "theirs": {"outputs": {"test": study.corpus("theirs", 20)["target"]}},
+        "student": {"method": "nat", "distil_from": study.corpus("brought", 9)},
+    }
+    with (study.path / "my data" / file).open("ab") as opened:
+        opened.write(extra)
+    assert message in study.run(fails=True).rpartition("natlab: ")[2]
+    assert not (study.results / "store/training").exists()
+
+
+def test_a_wrong_key_is_one_line(study):
+    study.study["systems"]["at"]["decod"] = {}
+    last = study.run(fails=True).strip().split("\n")[-1]
+    assert last.startswith("natlab: ") and last.endswith("Did you mean 'decode'?")
+    assert not study.results.exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_same_command_carries_on_after_a_kill(study, number):
+    study.study["training"] |= {"updates": 600, "validate_every": 300, "checkpoint_seconds": 0.3}
+    study.study["systems"]["twin"] = {"method": "at", "training": {"patience": 99}}
+    process = study.start("results/tiny/systems/at/model")
+    wait_for(lambda: any(study.results.glob("store/training/*/last.safetensors")), process)
+    os.killpg(process.pid, number)
+    process.communicate()
+    study.run()
+
+    events = read_journal(study.journal("at"))
+    assert 0 < select(events, "resumed")[0]["update"] < 600
+    weights = [
+        study.results / "systems" / name / "model/weights.safetensors" for name in ("at", "twin")
+    ]
+    assert digest(weights[0]) == digest(weights[1])
+    client, runs = study.mlflow()
+    steps = [
+        metric.step for metric in client.get_metric_history(runs["at"].info.run_id, "train/loss")
+    ]
+    assert steps == sorted(set(steps)) and steps[-1] == 600
+
+
+def test_curves_are_live_and_a_second_run_of_the_study_is_refused(study):
+    study.study["training"] |= {"updates": 10**6, "validate_every": 50, "patience": 0}
+    process = study.start()
+
+    def curve_arrived():
+        with FileLock(study.path / "results/.mlflow.lock"):
+            found = (study.path / "results/mlflow.db").exists() and study.mlflow()[1].get("at")
+        return found and "valid/bleu" in found.data.metrics and found.info.status == "RUNNING"
+
+    try:
+        wait_for(curve_arrived, process)
+        assert "another run is working in results/tiny" in study.run(fails=True)
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+def test_divergence_fails_one_system_and_not_the_others(study):
+    study.study["systems"]["wild"] = {"method": "nat", "training": {"lr": 1000}}
+    assert "natlab: Training diverged by update" in study.run(fails=True)
+    assert study.translation("at").exists()
+    assert study.mlflow()[1]["wild"].info.status == "FAILED"
+
+
+def test_a_dead_server_costs_no_training_and_leaks_no_password(study):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        uri = f"http://me:hunter2@127.0.0.1:{closed.getsockname()[1]}"
+        output = study.run(fails=True, MLFLOW_TRACKING_URI=uri)
+    assert "Could not publish to MLflow" in output and "Report: " in output
+    assert "hunter2" not in output
+    assert not [p for p in study.path.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
+    assert set(study.jobs()) == {"publish"}
+    study.run()
+    assert "train/loss" in study.mlflow()[1]["at"].data.metrics

@@ -1,0 +1,76 @@
+"""Which jobs get a GPU, which start torch, and that every shipped study is sound."""
+
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from studies import BIN, ROOT, Folder
+
+from natlab.config.file import read_yaml
+from natlab.stages.gpus import claim_card
+
+
+def test_only_model_jobs_ask_for_a_gpu_and_they_fail_at_once_without_one(tmp_path):
+    study = Folder(tmp_path)
+    study.study |= {"device": "auto", "jobs_per_gpu": 3}
+    study.study["systems"]["nat"] = {"method": "nat", "distil_from": "at"}
+    cards = {"CUDA_VISIBLE_DEVICES": "98,99"}
+    jobs = re.findall(r"^rule (\w+):.*?resources: (.*?)$", study.run("-n", **cards), re.M | re.S)
+    assert {rule for rule, resources in jobs if "gpu=1" in resources} == {
+        "train",
+        "distil",
+        "translate",
+    }
+    output = study.run(fails=True, **cards)
+    assert "gpu=6" in output and "This job needs the GPU" in output
+
+
+def test_jobs_spread_over_the_cards_before_sharing_one(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    given = []
+    for count in (4, 1):
+        with ExitStack() as jobs:
+            for _ in range(count):
+                jobs.enter_context(claim_card(["a", "b"], 2))
+                given.append(os.environ["CUDA_VISIBLE_DEVICES"])
+    assert given == ["a", "b", "a", "b", "a"]
+
+
+def test_only_model_jobs_import_torch(tmp_path):
+    study = Folder(tmp_path)
+    spy = "import atexit, sys\natexit.register(lambda: 'torch' in sys.modules and print('torch in', sys.argv[1]))"
+    (tmp_path / "sitecustomize.py").write_text(spy)
+    output = study.run(PYTHONPATH=str(tmp_path))
+    assert set(re.findall(r"torch in (\w+)", output)) == {"run", "train", "translate"}
+
+    study.study = {key: study.study[key] for key in ("source", "target", "tests")}
+    study.study |= {"name": "b", "systems": {"x": {"outputs": {"test": "my data/test.target"}}}}
+    output = study.run(PYTHONPATH=str(tmp_path))
+    assert "100.00" in output and "torch in" not in output
+
+
+def test_eight_publishers_meet_an_empty_store(tmp_path):
+    study = Folder(tmp_path)
+    study.study["systems"] = {
+        f"s{n}": {"outputs": {"test": "my data/test.target"}} for n in range(8)
+    }
+    study.run("results/tiny/report.html")
+    command = [sys.executable, "-m", "natlab.stages", "publish.publish", "--settings", "{}"]
+    command += ["--study", "results/tiny/study.json", "--receipt", "receipt", "--log", "log"]
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(lambda _: subprocess.call(command, cwd=tmp_path), range(8))) == {0}
+    client, runs = study.mlflow()
+    assert len(runs) == 8 and {e.name for e in client.search_experiments()} == {"Default", "tiny"}
+
+
+@pytest.mark.parametrize("config", sorted((ROOT / "config").glob("*.yaml")), ids=lambda c: c.stem)
+def test_shipped_studies_pass_a_dry_run(config, tmp_path):
+    command = [BIN / "snakemake", "-s", ROOT / "workflow/Snakefile", "-n", "--configfile", config]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert read_yaml(config)["name"] == config.stem
+    assert set(re.findall(r"results/([\w-]+)/", output)) == {config.stem}
