@@ -3,10 +3,14 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import uuid
 from collections import Counter
 from pathlib import Path
+
+from filelock import FileLock
 
 from natlab.data.read import read_own_tsv
 from natlab.data.synthetic import generate
@@ -82,7 +86,11 @@ class Folder:
         """A client, and the study's runs by name."""
         from mlflow import MlflowClient
 
-        client = MlflowClient(f"sqlite:///{self.path}/results/mlflow.db")
+        # A copy: MLflow keeps a connection open for good, and tests replace the database.
+        database = self.path / f"{uuid.uuid4()}.db"
+        with FileLock(self.path / "results/.mlflow.lock"):
+            shutil.copy(self.path / "results/mlflow.db", database)
+        client = MlflowClient(f"sqlite:///{database}")
         runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
         assert len(runs) == len({run.info.run_name for run in runs})
         return client, {run.info.run_name: run for run in runs}

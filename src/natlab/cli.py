@@ -40,6 +40,8 @@ def run(words: list[str]) -> None:
         words = [*words[1:], "--configfile", str(study)]
     if not any(re.fullmatch(r"-[a-zA-Z]*[npq][a-zA-Z]*|--(dry.*|verbose|quiet)", w) for w in words):
         words = [*words, "--quiet", "rules", "host"]  # keep the screen for progress and errors
+        chatter = re.compile(r"Select jobs to execute|Execute \d+ jobs")
+        logging.getLogger("snakemake.logging").addFilter(lambda r: not chatter.match(str(r.msg)))
     snakemake([*words, "--snakefile", str((PACKAGE / "workflow" / "Snakefile").resolve())])
 
 

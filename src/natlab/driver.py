@@ -11,8 +11,12 @@ from typing import Any, NoReturn
 from filelock import FileLock, Timeout
 
 from natlab.config import Study, load_study
+from natlab.data.downloads import fetch
+from natlab.data.parts import files_of, read_rows
+from natlab.data.sets import TextSet
 from natlab.errors import UserError
-from natlab.files import canonical, write_json
+from natlab.files import canonical, fingerprint, write_json
+from natlab.layout import TRAIN
 from natlab.publish.progress import ProgressBars
 from natlab.publish.results import Results
 from natlab.publish.table import score_table
@@ -26,14 +30,40 @@ def _stop(message: object) -> NoReturn:
     sys.exit(1)  # Snakemake would wrap an exception in a traceback
 
 
-def open_study(files: Sequence[Path], overrides: Mapping[str, Any]) -> Study:
-    """The user's file alone, not merged into the default study."""
+def open_study(files: Sequence[Path], overrides: Mapping[str, Any], download: bool) -> Study:
+    """The user's file alone, not merged into the default study. Downloads happen here, on the
+    machine that has the network, so that to the DAG they are files like any other."""
     if len(files) > 1:
         _stop("a study is one file. Give --configfile once, and put targets before it.")
     try:
-        return load_study(Path(files[0]) if files else DEFAULT_STUDY, overrides)
+        study = load_study(Path(files[0]) if files else DEFAULT_STUDY, overrides)
+        for path, source in study.texts.downloads.items():
+            print(
+                f"natlab: {'downloading' if download else 'would download'} {path}", file=sys.stderr
+            )
+            if download:
+                fetch(source.url, source.sha256, path)
     except UserError as error:
         _stop(error)
+    return study
+
+
+def check_texts(study: Study) -> None:
+    """Read, before any job, the texts that no training waits for.
+
+    A rule cannot be this gate. As a plain input it would rerun training for each new test set; as
+    an `ancient` one, Snakemake stops checking whether the jobs after it are out of date.
+    """
+    for test, part in study.tests.items():
+        text = TextSet.read(part)
+        for system in study.systems.values():
+            if test in system.outputs:
+                text.read_outputs(Path(system.outputs[test]))
+    for part in (part for name, parts in study.corpora.items() if name != TRAIN for part in parts):
+        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime) for file in files_of(part)]
+        mark = study.layout.store / "checked" / fingerprint(stamps)
+        if not mark.exists():  # a corpus distilled elsewhere may be large
+            write_json(mark, {"pairs": sum(1 for _ in read_rows(part))})
 
 
 class Machine:
@@ -41,10 +71,9 @@ class Machine:
 
     def __init__(self, study: Study, local: bool) -> None:
         entry = study.entry
-        cards = visible_cards() if local and entry.device != "cpu" else []
-        self.gpu = int(
-            entry.device == "cuda" or bool(cards) or (not local and entry.device == "auto")
-        )
+        cards = [] if entry.device == "cpu" else visible_cards()
+        self.gpu = int(entry.device == "cuda" or bool(cards))
+        cards = cards if local else []  # a scheduler has chosen the card already
         self.gpu_places = len(cards) * entry.jobs_per_gpu
         self.threads = 1 if self.gpu else entry.threads
         self.json = canonical(
@@ -66,8 +95,11 @@ class Run:
         self.lock = FileLock(self.layout.lock, thread_local=False)
         try:
             self.lock.acquire(blocking=False)
+            check_texts(study)
         except Timeout:
             _stop(f"another run is working in {self.layout.root}. Wait for it, or stop it.")
+        except UserError as error:
+            _stop(error)
         self.began = time.time()
         write_json(self.layout.settings, study.resolved())
         self.bars = ProgressBars({name: self.layout.system(name).journal for name in study.recipes})

@@ -72,7 +72,6 @@ class Layout:
         # No rule declares what lies here, so Snakemake never deletes it.
         self.store = self.root / "store"
         self.data = self.root / "data"
-        self.checked = self.data / "checked"
         self.valid = self.data / "valid"
 
     def test(self, name: str) -> Path:
@@ -80,9 +79,6 @@ class Layout:
 
     def overlap(self, test: str) -> Path:
         return self.data / "overlap" / f"{test}.json"
-
-    def synthetic(self, name: str) -> Path:
-        return self.data / "synthetic" / f"{name}.tsv"
 
     def corpus(self, name: str) -> CorpusLayout:
         return CorpusLayout(self.data / "corpora" / name)

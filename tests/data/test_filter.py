@@ -9,7 +9,7 @@ from natlab.data.filter import REASONS, FilterOptions, PairFilter, find_repeats
 from natlab.data.read import read_aligned, read_own_tsv
 from natlab.data.sets import TextSet
 from natlab.errors import UserError
-from natlab.files import read_json, write_lines
+from natlab.files import read_json, write_json, write_lines
 from natlab.stages import filter as stages
 
 GOOD = [
@@ -39,9 +39,13 @@ def run(folder, pairs, shards=3, **options):
         TextSet([s for s, _ in rows], [["Other."] * len(rows), [t for _, t in rows]]).save(
             folder / name
         )
+    files = [
+        str(folder / "test" / name) for name in ("source.txt", "reference-1.txt", "reference-2.txt")
+    ]
+    write_json(folder / "study", {"tests": {"test": {"source": files[0], "targets": files[1:]}}})
     raw, kept, dropped = ([folder / f"{form}{n}" for n in range(shards)] for form in "rkd")
     origin, parts = folder / "origin", {"parts": [{"tsv": folder / "train.tsv"}]}
-    stages.split(parts, folder / "valid", [folder / "test"], folder, raw, origin)
+    stages.split(parts, folder / "valid", folder / "study", folder, raw, origin)
     settings = {"filter": asdict(FilterOptions(**options)), "languages": asdict(LANGUAGES)}
     for shard in range(shards):
         stages.filter_shard(settings, raw[shard], origin, kept[shard], dropped[shard])

@@ -6,7 +6,6 @@ import socket
 import time
 
 import pytest
-from filelock import FileLock
 from studies import Folder
 
 from natlab.engine.journal import read_journal, select
@@ -80,8 +79,7 @@ def test_curves_are_live_and_a_second_run_of_the_study_is_refused(study):
     process = study.start()
 
     def curve_arrived():
-        with FileLock(study.path / "results/.mlflow.lock"):
-            found = (study.path / "results/mlflow.db").exists() and study.mlflow()[1].get("at")
+        found = (study.path / "results/mlflow.db").exists() and study.mlflow()[1].get("at")
         return found and "valid/bleu" in found.data.metrics and found.info.status == "RUNNING"
 
     try:

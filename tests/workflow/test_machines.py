@@ -43,7 +43,8 @@ def test_jobs_spread_over_the_cards_before_sharing_one(monkeypatch, tmp_path):
 
 def test_only_model_jobs_import_torch(tmp_path):
     study = Folder(tmp_path)
-    spy = "import atexit, sys\natexit.register(lambda: 'torch' in sys.modules and print('torch in', sys.argv[1]))"
+    report = "lambda: 'torch' in sys.modules and print('torch in', sys.argv[1])"
+    spy = f"import atexit, sys\natexit.register({report})"
     (tmp_path / "sitecustomize.py").write_text(spy)
     output = study.run(PYTHONPATH=str(tmp_path))
     assert set(re.findall(r"torch in (\w+)", output)) == {"run", "train", "translate"}

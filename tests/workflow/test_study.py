@@ -146,6 +146,12 @@ def test_a_new_system_or_edited_method_trains_only_itself(study):
     assert study.jobs()["train"] == 2
 
 
+def test_a_new_test_set_hides_no_other_change(study):
+    study.study["tests"]["late"] = study.corpus("late", 5)
+    study.study["systems"]["refine"]["training"] = {"lr": 0.01}
+    assert study.jobs()["train"] == 1
+
+
 def test_a_new_test_set_and_a_touched_corpus_retrain_nothing(study):
     before, kept = trainings(study), digest(study.results / "store/distilled")
     study.study["tests"]["late"] = study.corpus(

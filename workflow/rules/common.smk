@@ -4,12 +4,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from natlab.data.codec import CODES, VOCABULARY
-from natlab.data.read import files_of
+from natlab.data.parts import files_of
 from natlab.driver import Machine, Run, open_study
 from natlab.files import canonical, fingerprint
 from natlab.layout import TRAIN, distilled_corpus
 
-STUDY = open_study(workflow.overwrite_configfiles, workflow.config_settings.config)
+DRY_RUN = workflow.output_settings.dryrun
+STUDY = open_study(workflow.overwrite_configfiles, workflow.config_settings.config, not DRY_RUN)
 ENTRY, SYSTEMS, L = STUDY.entry, STUDY.systems, STUDY.layout
 LANGUAGES = asdict(STUDY.languages)
 SHARDS = range(ENTRY.shards)
@@ -18,7 +19,7 @@ RUNS = []
 
 # Commands name these, and `params` do not, so that a change in them reruns nothing.
 PYTHON = sys.executable
-MACHINE = Machine(STUDY, local=workflow.local_exec and not workflow.remote_exec)
+MACHINE = Machine(STUDY, local=not workflow.remote_exec)
 if MACHINE.gpu_places and "gpu" not in workflow.global_resources:
     workflow.register_resource("gpu", MACHINE.gpu_places)
 
@@ -36,6 +37,11 @@ def settings(revision, values=lambda wildcards: {}):
 def stage(name, flags):
     """The command of a job. It also works alone: `snakemake -p` prints it."""
     return f"{{PYTHON:q}} -m natlab.stages {name} --settings {{params.settings:q}} --log {{log:q}} {flags}"
+
+
+def inputs_of(*parts):
+    """A dry run downloads nothing, and so leaves out what is not yet there."""
+    return [file for part in parts for file in files_of(part) if file.exists() or not DRY_RUN]
 
 
 def shards(corpus, form):

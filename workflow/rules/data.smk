@@ -1,14 +1,13 @@
 # From raw training text to token shards.
 
-TEST_FOLDERS = [str(L.test(test)) for test in STUDY.tests]
-
 
 rule split:
-    """Check a corpus, mark its repeats, fix what is held out, and cut it into shards."""
+    """Check a corpus, mark its repeats, fix what is held out, and cut it into shards.
+
+    The test sets are no input, since a new one must rerun nothing here."""
     input:
-        files=lambda w: [file for part in STUDY.corpora[w.corpus] for file in files_of(part)],
+        files=lambda w: inputs_of(*STUDY.corpora[w.corpus]),
         valid=L.valid,
-        checked=ancient(L.checked),
     output:
         shards=shards("{corpus}", "raw"),
         origin=CORPUS.origin,
@@ -23,7 +22,7 @@ rule split:
     shell:
         stage(
             "filter.split",
-            "--valid {input.valid:q} --tests {TEST_FOLDERS:q} --store {L.store:q}"
+            "--valid {input.valid:q} --study {L.settings:q} --store {L.store:q}"
             " --shards {output.shards:q} --origin {output.origin:q}",
         )
 

@@ -1,43 +1,10 @@
-# Users' texts and models come in here, and are checked before anything is trained.
-
-for number, (path, source) in enumerate(STUDY.texts.downloads.items(), 1):
-
-    rule:
-        name:
-            f"download_{number}"
-        localrule: True
-        output:
-            path,
-        params:
-            settings=settings(1, lambda wildcards, source=source: asdict(source)),
-        log:
-            L.log("download", path.name),
-        shell:
-            stage("inputs.download", "--file {output:q}")
-
-
-rule synthesise:
-    """Generate sentence pairs of the invented languages."""
-    output:
-        L.synthetic("{name}"),
-    wildcard_constraints:
-        name=one_of(STUDY.texts.synthetic),
-    params:
-        settings=settings(
-            1, lambda w: {"name": w.name, "pairs": STUDY.texts.synthetic[w.name], "seed": ENTRY.seed}
-        ),
-    log:
-        L.log("synthesise", "{name}"),
-    benchmark:
-        L.benchmark("synthesise", "{name}")
-    shell:
-        stage("inputs.synthesise", "--tsv {output:q}")
+# Users' texts and models come in here.
 
 
 rule test_set:
     """Check a test set and keep a clean copy."""
     input:
-        lambda w: files_of(STUDY.tests[w.test]),
+        lambda w: inputs_of(STUDY.tests[w.test]),
     output:
         directory(L.test("{test}")),
     params:
@@ -52,7 +19,7 @@ rule test_set:
 
 use rule test_set as valid_set with:
     input:
-        lambda w: files_of(STUDY.valid),
+        lambda w: inputs_of(STUDY.valid),
     output:
         directory(L.valid),
     params:
@@ -106,25 +73,3 @@ rule import_model:
         L.benchmark("import_model", "{system}")
     shell:
         stage("inputs.model", "--folder {output:q}")
-
-
-BROUGHT = [part for name, parts in STUDY.corpora.items() if name != TRAIN for part in parts]
-
-
-rule check:
-    """The gate before training. Rules take it as `ancient`: they wait for it, but a new test
-    set does not rerun them."""
-    input:
-        [L.test(test) for test in STUDY.tests],
-        [L.system(name).translation(test) for name, s in SYSTEMS.items() for test in s.outputs],
-        [files_of(part) for part in BROUGHT],
-    output:
-        L.checked,
-    params:
-        settings=settings(1, lambda w: {"corpora": BROUGHT}),
-    log:
-        L.log("check"),
-    benchmark:
-        L.benchmark("check")
-    shell:
-        stage("inputs.check", "--mark {output:q}")

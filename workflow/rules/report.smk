@@ -30,7 +30,7 @@ rule publish:
         L.published,
     params:
         # A hash, since the URI may hold a password.
-        settings=settings(1, lambda w: {"store": fingerprint(given_uri(ENTRY.tracking_uri))}),
+        settings=settings(1, lambda w: {"to": fingerprint(given_uri(ENTRY.tracking_uri), SHOWN)}),
     log:
         L.log("publish"),
     benchmark:

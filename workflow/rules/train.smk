@@ -18,7 +18,6 @@ rule train:
         vocabulary=L.data / VOCABULARY,
         valid=L.valid,
         parents=parent_models,
-        checked=ancient(L.checked),
     output:
         directory(SYSTEM.model),
     wildcard_constraints:

@@ -8,8 +8,9 @@ from typing import Any
 from natlab.config.file import locate, read_yaml
 from natlab.config.schema import StudyEntry, check_names
 from natlab.config.systems import Systems
-from natlab.config.texts import Texts, existing, has_reference, has_source
+from natlab.config.texts import Texts, existing
 from natlab.data.codec import Languages
+from natlab.data.parts import has_source
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError, suggest
 from natlab.layout import TRAIN, Layout
@@ -32,7 +33,7 @@ class Study:
         )
         self.codes = entry.bpe.codes and existing(entry.bpe.codes, ("bpe", "codes"))
 
-        self.texts = texts = Texts(self.languages, self.layout)
+        self.texts = texts = Texts(self.languages, entry.seed)
         self.corpora = {TRAIN: texts.corpus(entry.train, ("train",))} if entry.train else {}
         self.valid = texts.parallel(entry.valid, ("valid",)) if entry.valid else None
         self.tests = {name: texts.part(part, ("tests", name)) for name, part in entry.tests.items()}
@@ -66,13 +67,10 @@ class Study:
         per_system = ("model", "training", "distil", "train")
         return {f.name: entry[f.name] for f in fields(self.entry) if f.name not in per_system} | {
             "format": FORMAT,
-            "synthetic": bool(self.texts.synthetic),
+            "synthetic": self.texts.synthetic,
             "corpora": self.corpora,
             "valid": self.valid,
-            "tests": {
-                name: part | {"has_source": has_source(part), "has_reference": has_reference(part)}
-                for name, part in self.tests.items()
-            },
+            "tests": self.tests,
             "baseline": self.baseline,
             "teachers": self.teachers,
             "systems": {

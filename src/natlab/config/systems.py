@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from natlab.config.schema import Settings, StudyEntry, SystemEntry, check_names
-from natlab.config.texts import Part, Texts, existing
+from natlab.config.texts import Texts, existing
 from natlab.data.codec import Codec
+from natlab.data.parts import Part
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError, suggest
 from natlab.files import digest, fingerprint
-from natlab.layout import TRAIN, distilled_corpus
+from natlab.layout import TRAIN, Layout, distilled_corpus
 from natlab.parts.shape import ModelOptions
 from natlab.settings import Key, SettingError, checked
 
@@ -141,7 +142,9 @@ class Systems:
 
     def _foreign(self, name: str, key: Key, folder: bool = False) -> str:
         path = Path(existing(name, key, folder))
-        roots = (self.texts.layout.system(system).root.resolve() for system in self.study.systems)
+        roots = (
+            Layout(self.study.name).system(system).root.resolve() for system in self.study.systems
+        )
         if any(map(path.resolve().is_relative_to, roots)):
             raise SettingError(key, f"this study writes {path} itself. Copy it elsewhere first.")
         return str(path)

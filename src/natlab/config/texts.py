@@ -6,12 +6,10 @@ from typing import Any
 from natlab.config.schema import TextEntry
 from natlab.data.codec import Languages
 from natlab.data.downloads import DOWNLOADS, Download, data_folder
+from natlab.data.parts import Part, has_reference, has_source
 from natlab.data.tokenise import base_language
 from natlab.errors import suggest
-from natlab.layout import Layout
 from natlab.settings import Key, SettingError, checked
-
-Part = dict[str, Any]  # {"tsv": FILE} or {"source": FILE or None, "targets": [FILE, ...]}
 
 
 def existing(name: str, key: Key, folder: bool = False) -> str:
@@ -27,19 +25,18 @@ def existing(name: str, key: Key, folder: bool = False) -> str:
 
 
 class Texts:
-    """Turns entries into files, and notes the files that a rule must make first."""
+    """Turns entries into parts, and notes the files that must be downloaded first."""
 
-    def __init__(self, languages: Languages, layout: Layout) -> None:
-        self.languages, self.layout = languages, layout
+    def __init__(self, languages: Languages, seed: int) -> None:
+        self.languages, self.seed = languages, seed
         self.downloads: dict[Path, Download] = {}
-        self.synthetic: dict[str, int] = {}  # pairs, by name
+        self.synthetic = False
 
     def part(self, values: Any, key: Key) -> Part:
         entry = checked(TextEntry, {"download": values} if isinstance(values, str) else values, key)
         if entry.synthetic:
-            name = "-".join(map(str, key))
-            self.synthetic[name] = entry.synthetic
-            return {"tsv": str(self.layout.synthetic(name))}
+            self.synthetic, name = True, "-".join(map(str, key))
+            return {"synthetic": {"name": name, "pairs": entry.synthetic, "seed": self.seed}}
         if entry.tsv:
             return {"tsv": existing(entry.tsv, (*key, "tsv"))}
         if entry.download:
@@ -76,14 +73,6 @@ class Texts:
                 key, f"'{name}' is in {' and '.join(DOWNLOADS[name])}, not {language}."
             )
         path = data_folder() / download.path
-        if not path.exists():  # one that is there is used as it is, and no rule may replace it
+        if not path.exists():  # one that is there is used as it is
             self.downloads[path] = download
         return str(path)
-
-
-def has_source(part: Part) -> bool:
-    return bool(part.get("tsv") or part.get("source"))
-
-
-def has_reference(part: Part) -> bool:
-    return bool(part.get("tsv") or part.get("targets"))

@@ -4,7 +4,7 @@ import bz2
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any
@@ -66,17 +66,6 @@ def read_tsv(path: Path) -> Iterator[tuple[str, ...]]:
                 f"found {len(rest)} tabs. Keep just those two columns, or give two files."
             )
         yield source, rest[0] if rest else ""
-
-
-def files_of(part: Mapping[str, Any]) -> list[Path]:
-    """The files of `{tsv: FILE}` or `{source: FILE, targets: [FILE, ...]}`, source first."""
-    names = [part.get("tsv"), part.get("source"), *part.get("targets", [])]
-    return [Path(name) for name in names if name]
-
-
-def read_rows(part: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
-    """Each line of a parallel text: its source, if it has one, then its targets."""
-    return read_tsv(Path(part["tsv"])) if part.get("tsv") else read_aligned(files_of(part))
 
 
 def read_own_tsv(path: Path) -> Iterator[list[str]]:

@@ -1,11 +1,11 @@
 """A validation or test set as the study keeps it: a folder of clean, aligned files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from natlab.data.read import files_of, read_lines, read_rows
+from natlab.data.parts import Part, has_source, name_of, read_rows
+from natlab.data.read import read_lines
 from natlab.errors import UserError
 from natlab.files import replacing, write_lines
 
@@ -18,15 +18,15 @@ class TextSet:
     references: list[list[str]]  # [reference][line]
 
     @classmethod
-    def read(cls, part: Mapping[str, Any]) -> "TextSet":
+    def read(cls, part: Part) -> "TextSet":
         """From users' files. Blank lines stay, but for those at the very end."""
         rows = list(read_rows(part))
         while rows and not "".join(rows[-1]).strip():
             rows.pop()
         if not rows:
-            raise UserError(f"{files_of(part)[0]} holds no text. Give one sentence a line.")
+            raise UserError(f"{name_of(part)} holds no text. Give one sentence a line.")
         columns = [list(column) for column in zip(*rows, strict=True)]
-        return cls(columns.pop(0) if part.get("tsv") or part.get("source") else None, columns)
+        return cls(columns.pop(0) if has_source(part) else None, columns)
 
     @classmethod
     def load(cls, folder: Path) -> "TextSet":

@@ -89,7 +89,7 @@ class Mgmo(Nat):
         return tokens.gather(1, own)[:, 0].mT, log_probs.gather(1, own)[:, 0].mT
 
     def scored_positions(self, true: Tensor, lengths: Tensor, width: int) -> Tensor:
-        """[batch, samples, width]: a random part of the reference, and all past the shorter side."""
+        """[batch, samples, width]: a random part of the reference, and any overhang."""
         words = (true - 2)[:, None]
         share = self.options.granularity * self.noise.uniform("share", lengths.shape)
         count = ((share * words).long() + 1).minimum(words)

@@ -1,7 +1,7 @@
 """Vanilla NAT (Gu et al., 2018): predict a length, then every token at once."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -36,7 +36,7 @@ class NatDecode:
 
 
 class Nat(Method):
-    Options = NatOptions
+    Options: ClassVar[type[Any]] = NatOptions
     Decode = NatDecode
     quick_decode = {"length_beam": 1}
 

@@ -52,7 +52,7 @@ class Embedding(nn.Module):
         return best_tokens(hidden, self.weight, self.words, wanted, count, also)
 
     def best(self, hidden: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-        """Log-probability and id of the likeliest word at each position, both shaped as `wanted`."""
+        """Log-probability and id of the likeliest word at each position, shaped as `wanted`."""
         scores, ids = self.likeliest(hidden, wanted, 1)
         return scores[..., 0], ids[..., 0]
 

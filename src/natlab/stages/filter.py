@@ -11,7 +11,8 @@ from typing import Any
 
 from natlab.data import filter as filters
 from natlab.data.codec import Languages
-from natlab.data.read import files_of, read_own_tsv, read_rows
+from natlab.data.parts import name_of, read_rows
+from natlab.data.read import read_own_tsv
 from natlab.data.sets import TextSet
 from natlab.errors import UserError
 from natlab.files import digest, fingerprint, read_json, write_json, write_lines
@@ -29,7 +30,7 @@ def _pairs(parts: list[Settings]) -> Iterator[tuple[int, int, str, str]]:
 def split(
     settings: Settings,
     valid: Path,
-    tests: list[Path],
+    study: Path,
     store: Path,
     shards: list[Path],
     origin: Path,
@@ -48,10 +49,10 @@ def split(
     # What is held out is fixed for good, or a new test set would retrain every system.
     held_out = store / "held-out" / f"{fingerprint(content.hexdigest(), digest(valid))}.json"
     if not held_out.exists():
-        sets = map(TextSet.load, [valid, *tests])
+        sets = [TextSet.load(valid), *map(TextSet.read, read_json(study)["tests"].values())]
         found = filters.held_out_keys(row for text_set in sets for row in text_set.rows())
         write_json(held_out, sorted(found))
-    files = [str(files_of(part)[0]) for part in settings["parts"]]
+    files = [name_of(part) for part in settings["parts"]]
     write_json(
         origin, {"files": files, "sha256": content.hexdigest(), "held_out": read_json(held_out)}
     )

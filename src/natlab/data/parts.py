@@ -1,0 +1,37 @@
+"""A part is one parallel text, as plain data that a rule's parameter can hold.
+
+It is `{tsv: FILE}`, `{source: FILE or None, targets: [FILE, ...]}` or `{synthetic: ARGUMENTS}`.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from natlab.data.read import read_aligned, read_tsv
+from natlab.data.synthetic import generate
+
+Part = dict[str, Any]
+
+
+def files_of(part: Part) -> list[Path]:
+    names = [part.get("tsv"), part.get("source"), *part.get("targets", [])]
+    return [Path(name) for name in names if name]
+
+
+def name_of(part: Part) -> str:
+    return "synthetic data" if "synthetic" in part else str(files_of(part)[0])
+
+
+def has_source(part: Part) -> bool:
+    return bool(part.get("source", True))
+
+
+def has_reference(part: Part) -> bool:
+    return bool(part.get("targets", True))
+
+
+def read_rows(part: Part) -> Iterator[tuple[str, ...]]:
+    """Each line: its source, if the part has one, then its targets."""
+    if "synthetic" in part:
+        return iter(generate(**part["synthetic"]))
+    return read_tsv(Path(part["tsv"])) if "tsv" in part else read_aligned(files_of(part))
