@@ -1,0 +1,274 @@
+"""Reading MQM annotations: our own sheets, however they were saved, and WMT's tables."""
+
+import csv
+import io
+import logging
+import lzma
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from unicodedata import normalize
+from zipfile import BadZipFile
+
+from charset_normalizer import from_bytes
+from openpyxl import load_workbook
+
+from natlab.data.read import OPENERS
+from natlab.errors import UserError, suggest
+from natlab.evaluation.mqm import CATEGORIES, NO_ERROR, NON_TRANSLATION, SEVERITIES, Annotation
+from natlab.evaluation.mqm_sheet import ROW_ID, row_id
+
+
+def plain(name: str) -> str:
+    """A name without its case, letter width, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", normalize("NFKC", name).lower())
+
+
+SHEET_COLUMNS = {"id", "category", "severity"}
+WMT_COLUMNS = {"system", "segid", "rater", "source", "category", "severity"}
+# "Omission" is as good as "Accuracy/Omission".
+KNOWN = {plain(n): full for full in (NO_ERROR, *CATEGORIES) for n in (full, full.split("/")[-1])}
+# Latin-1 takes any bytes, so ids and categories survive every other Windows code page too.
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+# A damaged workbook lacks a part (KeyError) or has broken XML (SyntaxError).
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, KeyError, SyntaxError)
+
+
+class Table(NamedTuple):
+    path: Path
+    name: str  # the file, and the tab of a workbook
+    is_wmt: bool
+    rows: dict[str, dict[str, str]]  # by their place, as messages give it; then by column
+
+
+def read_annotations(
+    paths: Sequence[Path], sources: list[str] | None, outputs: Mapping[str, list[str]]
+) -> list[Annotation]:
+    """What the files say about this test set, with each annotator's work counted once."""
+    tables = [table for path in paths for table in read_tables(path)]
+    lines = wmt_lines([table for table in tables if table.is_wmt], sources)
+    segments: dict[tuple[str, int, str], tuple[str, list[Annotation]]] = {}
+    contents: dict[tuple[object, ...], str] = {}
+    for table in tables:
+        found = sorted(
+            from_wmt(table, lines, outputs) if table.is_wmt else from_sheet(table, sources, outputs)
+        )
+        # A renamed copy would pass for a second annotator, but two people may also agree.
+        content = tuple(a._replace(annotator="") for a in found)
+        if found and content in contents:
+            logging.warning(
+                f"{table.name} has the same annotations as {contents[content]}. Remove it if it "
+                "is a copy: under another annotator or file name, it counts as another person's."
+            )
+        contents[content] = table.name
+        groups = defaultdict(list)
+        for annotation in found:
+            groups[annotation[:3]].append(annotation)
+        for (system, line, annotator), group in groups.items():
+            name, first = segments.setdefault((system, line, annotator), (table.name, group))
+            if first != group:
+                raise UserError(
+                    f"{name} and {table.name} are both by '{annotator}', but differ on line "
+                    f"{line + 1} of the test set. Keep the newer one, or give two people "
+                    "different names in the annotator column."
+                )
+    if not segments:
+        raise UserError(
+            f"No annotation in {', '.join(map(str, paths))} matches this test set and its "
+            "translations. Check that the files are filled in and were made for these outputs."
+        )
+    return [annotation for _, group in segments.values() for annotation in group]
+
+
+def from_sheet(
+    table: Table, sources: list[str] | None, outputs: Mapping[str, list[str]]
+) -> Iterator[Annotation]:
+    if sources is None:
+        raise UserError(f"{table.name} can only be matched to a test set with source sentences.")
+    named = {row.get("annotator", "").casefold() for row in table.rows.values()} - {""}
+    # Without the suffix, so that anna.xlsx and anna.csv are one person's work.
+    default = min(named, default=str(table.path.resolve().with_suffix("")))
+    filled = {at: row for at, row in table.rows.items() if row["category"] or row["severity"]}
+    if not filled:
+        logging.warning(f"{table.name} has no annotations: no category or severity is filled in.")
+    stale = 0
+    for place, row in filled.items():
+        category, severity = sheet_verdict(place, row["category"], row["severity"])
+        annotator = row.get("annotator", "").casefold()
+        if not annotator and len(named) > 1:
+            raise UserError(f"{place}: no annotator, and the file has several. Fill in the name.")
+        if not ROW_ID.fullmatch(row["id"]):
+            raise UserError(
+                f"{place}: '{row['id']}' is not an id. Copy it from the exported sheet; to note "
+                "another error, copy the whole row."
+            )
+        line = int(row["id"][1:].partition("-")[0]) - 1
+        systems = [
+            system
+            for system, output in outputs.items()
+            if 0 <= line < len(sources)
+            and row_id(line, sources[line], output[line]).lower() == row["id"].lower()
+        ]
+        stale += not systems
+        for system in systems:
+            yield Annotation(system, line, annotator or default, category, severity)
+    if stale:
+        logging.warning(
+            f"{table.name}: left out {stale:,} of {len(filled):,} annotations, as no system gives "
+            "their translation any more."
+        )
+
+
+def sheet_verdict(place: str, category: str, severity: str) -> tuple[str, str]:
+    known, level = KNOWN.get(plain(category or severity)), plain(severity)
+    if known == NO_ERROR:
+        if level in SEVERITIES:
+            raise UserError(f"{place}: '{NO_ERROR}' cannot be {level}. Clear one of the two.")
+        return NO_ERROR, ""
+    if not known or not category:
+        problem = f"unknown category '{category}'" if category else "no category"
+        # A single word is compared with the short names, which it is nearer to.
+        names = [n if "/" in category else n.split("/")[-1] for n in (NO_ERROR, *CATEGORIES)]
+        raise UserError(f"{place}: {problem}. {suggest(category, names)}")
+    if known == NON_TRANSLATION and level in ("", *SEVERITIES):
+        return known, "major"
+    if level not in SEVERITIES:
+        problem = f"unknown severity '{severity}'" if severity else "no severity"
+        raise UserError(f"{place}: {problem}. {suggest(severity, SEVERITIES)}")
+    return known, level
+
+
+def unmarked(source: str) -> str:
+    return " ".join(re.sub("</?v>", "", source).split())
+
+
+def wmt_segment(place: str, row: dict[str, str]) -> tuple[str, int]:
+    if not row["segid"].isdecimal() or int(row["segid"]) < 1:
+        raise UserError(f"{place}: seg_id must be a whole number from 1, got '{row['segid']}'.")
+    return unmarked(row["source"]), int(row["segid"])
+
+
+def wmt_lines(tables: list[Table], sources: list[str] | None) -> dict[tuple[str, int], int]:
+    """The line of each segment that the test set has."""
+    segments = {wmt_segment(*item) for table in tables for item in table.rows.items()}
+    if sources is None:
+        return {(source, number): number - 1 for source, number in segments}
+    places, numbers = defaultdict(list), defaultdict(list)
+    for line, source in enumerate(sources):
+        places[unmarked(source)].append(line)
+    for source, number in sorted(segments):
+        numbers[source].append(number)
+    lines: dict[tuple[str, int], int] = {}
+    for source, own in numbers.items():
+        # A sentence such as "(Applause)" recurs: go by seg_id if that fits, or else by order.
+        direct = [number - 1 for number in own]
+        chosen = direct if set(direct) <= set(places[source]) else places[source]
+        lines |= {(source, number): line for number, line in zip(own, chosen, strict=False)}
+    return lines
+
+
+def from_wmt(
+    table: Table, lines: dict[tuple[str, int], int], outputs: Mapping[str, list[str]]
+) -> Iterator[Annotation]:
+    systems = {system.casefold(): system for system in outputs}
+    levels, unknown = (*SEVERITIES, "neutral", "no-error"), 0
+    for place, row in table.rows.items():
+        severity = plain(row["severity"])
+        if severity in SEVERITIES and row["category"]:
+            # WMT's campaigns have more categories than ours.
+            category = KNOWN.get(plain(row["category"]), row["category"])
+        elif severity in ("neutral", "noerror"):
+            category, severity = NO_ERROR, ""
+        elif severity in SEVERITIES:
+            raise UserError(f"{place}: a {severity} error without a category. Fill it in.")
+        elif severity or row["category"]:
+            raise UserError(
+                f"{place}: unknown severity '{row['severity']}'. {suggest(severity, levels)}"
+            )
+        else:
+            continue
+        if (line := lines.get(wmt_segment(place, row))) is None:
+            unknown += 1
+            continue
+        system = systems.get(row["system"].casefold(), row["system"])
+        yield Annotation(system, line, row["rater"].casefold(), category, severity)
+    if unknown:
+        logging.warning(
+            f"{table.name}: left out {unknown:,} of {len(table.rows):,} annotations, as the test "
+            "set lacks their source sentence."
+        )
+
+
+def read_tables(path: Path) -> list[Table]:
+    try:
+        with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            data = file.read()
+        if data.startswith(b"PK\x03\x04"):
+            tabs = load_workbook(io.BytesIO(data), data_only=True).worksheets
+            grids = {f"{path}, tab '{tab.title}'": list(tab.values) for tab in tabs}
+        else:
+            text = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf")).best()
+            grids = {str(path): split_text(path, str(text))}
+    except DAMAGE as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(
+            f"Cannot read {path}: {reason}. It must be whole, and .xlsx or text."
+        ) from None
+    if tables := [table for name, grid in grids.items() if (table := as_table(path, name, grid))]:
+        return tables
+    raise UserError(
+        f"{path} has no header row with the columns id, category and severity, or with WMT's "
+        "system, seg_id, rater, source, category and severity. Keep the header, and save the "
+        "file as .xlsx or CSV."
+    )
+
+
+def header(cells: Iterable[object]) -> list[str] | None:
+    """The column names, if these cells are a header."""
+    names = [plain(str(cell or "")) for cell in cells]
+    return names if set(names) >= SHEET_COLUMNS or set(names) >= WMT_COLUMNS else None
+
+
+def split_text(path: Path, text: str) -> list[list[str]]:
+    """The cells of delimited text. The delimiter is the one that yields a header."""
+    lines = io.StringIO(text, newline="").readlines()
+    for start, line in enumerate(lines):
+        for delimiter in "\t,;":
+            if not (names := header(line.split(delimiter))):
+                continue
+            if delimiter == "\t" and not set(names) >= SHEET_COLUMNS:  # WMT's quotes are text
+                return [line.split("\t") for line in lines]
+            grid: list[list[str]] = [[]] * start
+            try:
+                # Strict, because a quote left open would swallow the rows below it.
+                for cells in csv.reader(lines[start:], delimiter=delimiter, strict=True):
+                    grid.append(cells)
+            except csv.Error as error:
+                raise UserError(
+                    f"{path}, row {len(grid) + 1}: {error}. Look for a stray quotation mark."
+                ) from None
+            return grid
+    return []
+
+
+def as_table(path: Path, name: str, grid: Sequence[Sequence[object]]) -> Table | None:
+    """The rows below the header, if there is one."""
+    start, names = next(((n, h) for n, row in enumerate(grid, 1) if (h := header(row))), (0, []))
+    if not names:
+        return None
+    for column in ("id", "category", "severity", "annotator"):
+        if names.count(column) > 1:
+            raise UserError(
+                f"{name}, row {start}: two columns are named '{column}'. Keep one, and give each "
+                "error a row of its own."
+            )
+    rows = {}
+    for number, row in enumerate(grid[start:], start + 1):
+        cells = ["" if cell is None else str(cell).strip() for cell in row]
+        if any(cells) and header(cells) != names:  # joined files repeat the header
+            padded = cells + [""] * len(names)
+            rows[f"{name}, row {number}"] = dict(zip(names, padded, strict=False))
+    return Table(path, name, not set(names) >= SHEET_COLUMNS, rows)
