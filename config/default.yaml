@@ -6,26 +6,40 @@ train: {synthetic: 12000}
 valid: {synthetic: 300}
 tests:
   test: {synthetic: 1000}
+  terse: {synthetic: 300, domain: terse}
+  ornate: {synthetic: 300, domain: ornate}  # with more adjectives than training ever shows
 filter: {language: false}  # no identifier knows invented languages
 bpe: {merges: 1000}
 model: {encoder_layers: 2, decoder_layers: 2, dim: 64, ffn: 256, heads: 4, dropout: 0.0}
 training:
-  {updates: 1000, batch_tokens: 1024, lr: 5e-3, warmup: 100, schedule: linear, validate_every: 200}
+  {updates: 2000, batch_tokens: 512, lr: 2.5e-3, warmup: 100, schedule: linear, validate_every: 400}
 threads: 1  # models this small gain more from running side by side
 systems:
   at: {method: at}
-  at-1: {method: at, model: {decoder_layers: 1}}
+  at-1: {method: at, model: {decoder_layers: 1}, decode: {beam: 1}}
   nat: {method: nat}
   nat-kd: {method: nat, distil_from: at}
   glat: {method: glat}
   ctc: {method: ctc}
-  dat: {method: dat, options: {upsample: 3, link_heads: 4}, decode: {save_graph: true}}
-  dat-star: {method: dat_star, options: {upsample: 3, link_heads: 4}}
+  dat:
+    method: dat
+    options: {upsample: 3, link_heads: 4}
+    training: {beta2: 0.98}  # the recipe's 0.999 adapts too slowly for so short a run
+    decode: {save_graph: true}
+  dat-star: {method: dat_star, options: {upsample: 3, link_heads: 4}, training: {beta2: 0.98}}
   cmlm: {method: cmlm}
   mgmo:
     method: mgmo
     parents: {init: cmlm}
     model: {dropout: 0.0}
-    training: {updates: 200, lr: 5e-4, batch_tokens: 512, validate_every: 50}
+    training: {updates: 300, lr: 5e-4, batch_tokens: 512, validate_every: 100}
     options: {length_window: 2}
   arf: {method: arf, parents: {prefix: at-1}, options: {k: 5}}
+compare: [[nat-kd, nat], [dat-star, dat]]
+lengths: {width: 3, last: 12}
+domains: [test, terse, ornate]
+noise: {kinds: [delete, replace, swap]}
+speed: {sentences: 128, runs: 3}
+sweeps:
+  iterations: {system: cmlm, vary: decode.iterations, values: [1, 2, 4, 10]}
+  beam: {system: at, vary: decode.beam, values: [1, 2, 5]}

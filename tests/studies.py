@@ -37,6 +37,7 @@ class Folder:
             "model": {"encoder_layers": 1, "decoder_layers": 1, "dim": 32, "ffn": 32, "heads": 2},
             "training": {"updates": 60, "batch_tokens": 512, "lr": 0.02, "warmup": 10},
             "threads": 1,
+            "speed": False,
             "device": "cpu",
             "systems": {"at": {"method": "at"}},
         }

@@ -15,6 +15,7 @@ ORDER = [
     "stages",
     "publish",
     "evaluation",
+    "tables",
     "settings",
     "layout",
     "provenance",

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from natlab.config import load_study
+from natlab.config import Plan, load_study
 from natlab.errors import UserError
 
 STUDY = """\
@@ -37,7 +37,7 @@ def test_yaml_means_what_it_says(load):
     assert (study.languages.source, list(study.tests), study.baseline) == ("no", ["2016"], "at")
     assert (study.recipes["at"].training.lr, study.recipes["at"].training.updates) == (1e-3, 10_000)
     Path("s.yaml").write_bytes(b"\xef\xbb\xbf" + STUDY.replace("\n", "\r\n\r\n").encode())
-    assert load_study(Path("s.yaml")).resolved() == study.resolved()
+    assert Plan(load_study(Path("s.yaml"))).resolved() == Plan(study).resolved()
 
 
 def test_later_settings_win(load):
@@ -61,6 +61,14 @@ def test_later_settings_win(load):
         ("baseline: ta", "there is no system 'ta'"),
         ("distil: {baem: 1}\n", "distil.baem"),
         ("tracking_uri: http://me:secret@localhost", "holds a password"),
+        ("metrics: [gemba]", "no default judge"),
+        ("compare: [[at, ta]]", "compare.0: there is no system 'ta'"),
+        ("domains: [law]", "there is no test set 'law'"),
+        ("noise: {kinds: [drop]}", "noise.kinds: input should be 'delete'"),
+        ("speed: {runs: 1}", "speed.runs: runs must be at least 2"),
+        ("mqm: {annotations: [anna.xlsx]}", "there is no file anna.xlsx"),
+        ("sweeps: {b: {system: at, vary: beam, values: [1]}}", "vary must be a key of decode"),
+        ("sweeps: {b: {system: at, vary: decode.baem, values: [1]}}", "Did you mean 'beam'"),
         ("  x: {method: NAT}", "line 11: systems.x.method: .* Did you mean 'nat'"),
         ("  x: {method: nat, decode: {iterations: 9}}", "systems.x.decode.iterations: unknown key"),
         ("  x: {method: at, options: {k: 9}}", "systems.x.options.k: unknown key"),
@@ -79,7 +87,7 @@ def test_later_settings_win(load):
         ("  x: {weights_from: at, training: {lr: 1}}", "training has no effect"),
         ("  x: {method: at, trained: .}", "exactly one of"),
         ("  x: {trained: .}", "line 11: systems.x.trained: .* has no model.json"),
-        ("  x: {outputs: {2017: a.en}}", "no such test set. Did you mean '2016'"),
+        ("  x: {outputs: {2017: a.en}}", "no test set '2017'. Did you mean '2016'"),
         ("  x: {outputs: {2016: a.enn}}", "there is no file a.enn.* Did you mean 'a.en'"),
         ("  x: {outputs: {2016: a.en}}\n  y: {method: nat, distil_from: x}", "has only outputs"),
         ("  ../x: {method: at}", "a name starts with a letter"),
@@ -110,6 +118,27 @@ def test_mistakes_name_their_line_and_remedy(load, more, message):
 def test_mistakes_in_the_data(load, old, new, message):
     with pytest.raises(UserError, match=message):
         load("", old, new)
+
+
+def test_a_sweep_trains_only_where_it_must(load):
+    study = load(
+        "  arf: {method: arf, parents: {prefix: at}, decode: {bypass: true}}\n"
+        "sweeps:\n"
+        "  k: {system: arf, vary: options.k, values: [0, 5], test: 2016}\n"
+        "  merged: {system: arf, vary: decode.merge_repeats, values: [false]}\n"
+    )
+    assert {name: r.options.k for name, r in study.recipes.items() if name != "at"} == {
+        "arf": 20,
+        "arf@k=0": 0,
+        "arf@k=5": 5,
+    }
+    assert study.systems["arf@merged=False"].decode == {"bypass": True, "merge_repeats": False}
+    assert Plan(study).swept == [
+        ("arf@k=0", "2016"),
+        ("arf@k=5", "2016"),
+        ("arf@merged=False", "valid"),
+    ]
+    assert ("at", "valid") in Plan(study).timed()
 
 
 def test_a_study_may_not_read_what_it_writes(load):

@@ -75,6 +75,13 @@ def translate(arguments: argparse.Namespace) -> None:
         sys.stdout.buffer.flush()
 
 
+def report(arguments: argparse.Namespace) -> None:
+    from natlab.config import load_study
+    from natlab.driver import report_now
+
+    print(report_now(load_study(_study_file(arguments.config))))
+
+
 def ui(arguments: argparse.Namespace) -> None:
     from natlab.publish.store import serve
 
@@ -109,6 +116,10 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument(
         "--trust-code", action="store_true", help="run the model's own method file"
     )
+
+    command = commands.add_parser("report", help="write a report from what has finished so far")
+    command.set_defaults(command=report)
+    command.add_argument("config", nargs="?", default="default")
 
     command = commands.add_parser("ui", help="serve the MLflow UI for ./results on loopback")
     command.set_defaults(command=ui)

@@ -1,8 +1,8 @@
 """What the Snakefile asks of the package: the study, the machine, and a run's start and end."""
 
+import os
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,19 +10,19 @@ from typing import Any, NoReturn
 
 from filelock import FileLock, Timeout
 
-from natlab.config import Study, load_study
+from natlab.config import Plan, Study, load_study
+from natlab.config.preflight import preflight
 from natlab.data.downloads import fetch
-from natlab.data.parts import files_of, read_rows
-from natlab.data.sets import TextSet
 from natlab.errors import UserError
-from natlab.files import canonical, fingerprint, write_json
-from natlab.layout import TRAIN
+from natlab.files import canonical, write_json
 from natlab.publish.progress import ProgressBars
 from natlab.publish.results import Results
-from natlab.publish.table import score_table
+from natlab.publish.table import summary
 from natlab.stages.gpus import visible_cards
+from natlab.tables import write_table
 
 DEFAULT_STUDY = Path(__file__).parent / "studies" / "default.yaml"
+UNFINISHED = 86400  # the date of a file written from a study that has not finished
 
 
 def _stop(message: object) -> NoReturn:
@@ -30,7 +30,7 @@ def _stop(message: object) -> NoReturn:
     sys.exit(1)  # Snakemake would wrap an exception in a traceback
 
 
-def open_study(files: Sequence[Path], overrides: Mapping[str, Any], download: bool) -> Study:
+def open_study(files: Sequence[Path], overrides: Mapping[str, Any], for_real: bool) -> Study:
     """The user's file alone, not merged into the default study. Downloads happen here, on the
     machine that has the network, so that to the DAG they are files like any other."""
     if len(files) > 1:
@@ -38,32 +38,15 @@ def open_study(files: Sequence[Path], overrides: Mapping[str, Any], download: bo
     try:
         study = load_study(Path(files[0]) if files else DEFAULT_STUDY, overrides)
         for path, source in study.texts.downloads.items():
-            print(
-                f"natlab: {'downloading' if download else 'would download'} {path}", file=sys.stderr
-            )
-            if download:
+            print(f"natlab: needs the download {path}", file=sys.stderr)
+            if for_real:
                 fetch(source.url, source.sha256, path)
     except UserError as error:
         _stop(error)
+    for path in [study.layout.report, study.layout.table("scores")] if for_real else []:
+        if path.exists() and path.stat().st_mtime == UNFINISHED:
+            path.unlink()  # or Snakemake would take it for the finished one
     return study
-
-
-def check_texts(study: Study) -> None:
-    """Read, before any job, the texts that no training waits for.
-
-    A rule cannot be this gate. As a plain input it would rerun training for each new test set; as
-    an `ancient` one, Snakemake stops checking whether the jobs after it are out of date.
-    """
-    for test, part in study.tests.items():
-        text = TextSet.read(part)
-        for system in study.systems.values():
-            if test in system.outputs:
-                text.read_outputs(Path(system.outputs[test]))
-    for part in (part for name, parts in study.corpora.items() if name != TRAIN for part in parts):
-        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime) for file in files_of(part)]
-        mark = study.layout.store / "checked" / fingerprint(stamps)
-        if not mark.exists():  # a corpus distilled elsewhere may be large
-            write_json(mark, {"pairs": sum(1 for _ in read_rows(part))})
 
 
 class Machine:
@@ -90,18 +73,17 @@ class Machine:
 class Run:
     """Holds the study's lock, draws progress and feeds MLflow while jobs run."""
 
-    def __init__(self, study: Study) -> None:
-        self.layout = study.layout
+    def __init__(self, plan: Plan) -> None:
+        study, self.layout = plan.study, plan.layout
         self.lock = FileLock(self.layout.lock, thread_local=False)
         try:
             self.lock.acquire(blocking=False)
-            check_texts(study)
+            preflight(plan)
         except Timeout:
             _stop(f"another run is working in {self.layout.root}. Wait for it, or stop it.")
         except UserError as error:
             _stop(error)
-        self.began = time.time()
-        write_json(self.layout.settings, study.resolved())
+        write_json(self.layout.settings, plan.resolved())
         self.bars = ProgressBars({name: self.layout.system(name).journal for name in study.recipes})
         self.bars.start()
         # A process of its own, so that a stalled server stalls nothing else. It ends when its
@@ -116,14 +98,39 @@ class Run:
             with suppress(subprocess.TimeoutExpired):
                 self.watcher.communicate(timeout=15)
             self.watcher.kill()
-        results = Results(self.layout.settings)
-        if results.scores:
-            print(f"\n{score_table(results)}")
-        if self.layout.report.exists():
-            fresh = not failed or self.layout.report.stat().st_mtime >= self.began
-            print(f"\n{'Report' if fresh else 'Report of an earlier run'}: {self.layout.report}")
-        sys.stdout.flush()
-        if failed:
-            for log, message in results.failures(since=self.began).items():
-                print(f"\nnatlab: {message}\n  Log: {log}", file=sys.stderr)
+        results = Results(self.layout.settings, finished=not failed)
+        if failed and not results.is_new(results.layout.report):
+            write_what_has_finished(results)
+        if failed or results.is_new(results.layout.report) or results.is_new(self.layout.published):
+            print(f"\n{summary(results)}\n\nReport: {self.layout.report}", flush=True)
+        for log, message in results.failures.items():
+            print(f"\nnatlab: {message}\n  Log: {log}", file=sys.stderr)
         self.lock.release()
+
+
+def write_what_has_finished(results: Results, running: bool = False) -> None:
+    """The report and the scores so far. The next run replaces them."""
+    from natlab.publish.report import write_report
+
+    write_report(results, running)
+    os.utime(results.layout.report, (UNFINISHED, UNFINISHED))
+    if not running and results.score_rows and not results.table("scores"):
+        write_table(results.layout.table("scores"), results.score_rows)
+        os.utime(results.layout.table("scores"), (UNFINISHED, UNFINISHED))
+
+
+def report_now(study: Study) -> Path:
+    """A report from whatever is there, also while the study runs."""
+    layout = study.layout
+    if not layout.settings.exists():
+        raise UserError(
+            f"There is nothing in {layout.root} yet. Run the study in this folder first."
+        )
+    results, lock = Results(layout.settings, finished=False), FileLock(layout.lock)
+    if not results.is_new(results.layout.report):
+        try:
+            with lock.acquire(blocking=False):
+                write_what_has_finished(results)
+        except Timeout:
+            write_what_has_finished(results, running=True)
+    return layout.report

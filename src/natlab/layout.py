@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RESULTS = Path("results")
+SCORE_CACHE = RESULTS / ".scores.sqlite"  # shared by the studies of a folder
 TRAIN = "train"  # the corpus that the study names; the others are distilled or brought
 
 
@@ -56,16 +57,20 @@ class SystemLayout:
     def details(self, test: str) -> Path:
         return self.root / "details" / f"{test}.jsonl"
 
+    def timing(self, test: str) -> Path:
+        return self.root / "evaluations" / test / "speed.json"
+
     def result(self, rule: str, test: str) -> Path:
-        return self.root / "evaluations" / test / f"{rule}.json"
+        return self.root / "evaluations" / test / f"{rule}.npz"
 
 
 class Layout:
     def __init__(self, study: str) -> None:
         self.root = RESULTS / study
         self.settings = self.root / "study.json"
-        self.scores = self.root / "scores.tsv"
         self.report = self.root / "report.html"
+        self.export = self.root / "export"
+        self.latest_sheet = self.root / "mqm" / "latest.txt"  # names a folder beside it
         self.published = self.root / "mlflow.json"
         self.logs = self.root / "logs"
         self.lock = self.root / ".lock"
@@ -73,6 +78,13 @@ class Layout:
         self.store = self.root / "store"
         self.data = self.root / "data"
         self.valid = self.data / "valid"
+
+    def table(self, name: str) -> Path:
+        return self.root / f"{name}.tsv"
+
+    def result(self, metric: str) -> Path:
+        """Of a metric that takes all systems in one job."""
+        return self.root / "evaluations" / f"{metric}.npz"
 
     def test(self, name: str) -> Path:
         return self.data / "tests" / name
@@ -94,7 +106,3 @@ class Layout:
 
     def benchmark(self, *job: str) -> Path:
         return self.root / "benchmarks" / f"{'/'.join(job)}.tsv"
-
-    def shared_artifacts(self) -> list[Path]:
-        """What every system's MLflow run carries."""
-        return [self.report, self.scores, self.settings]

@@ -1,12 +1,14 @@
 """Bad input, signals and a missing server, through the real command."""
 
 import os
+import re
 import signal
 import socket
+import subprocess
 import time
 
 import pytest
-from studies import Folder
+from studies import BIN, Folder
 
 from natlab.engine.journal import read_journal, select
 from natlab.files import digest
@@ -85,6 +87,8 @@ def test_curves_are_live_and_a_second_run_of_the_study_is_refused(study):
     try:
         wait_for(curve_arrived, process)
         assert "another run is working in results/tiny" in study.run(fails=True)
+        subprocess.run([BIN / "natlab", "report", "study.yaml"], cwd=study.path, check=True)
+        assert "running at update" in (study.results / "report.html").read_text()
     finally:
         os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
@@ -93,8 +97,13 @@ def test_curves_are_live_and_a_second_run_of_the_study_is_refused(study):
 def test_divergence_fails_one_system_and_not_the_others(study):
     study.study["systems"]["wild"] = {"method": "nat", "training": {"lr": 1000}}
     assert "natlab: Training diverged by update" in study.run(fails=True)
-    assert study.translation("at").exists()
+    assert ("at", "test", "bleu") in study.scores()
+    page = (study.results / "report.html").read_text()
+    assert re.search(r">wild<.*>failed<", page) and "Training diverged" in page
     assert study.mlflow()[1]["wild"].info.status == "FAILED"
+    del study.study["systems"]["wild"]
+    study.run()
+    assert "has not finished" not in (study.results / "report.html").read_text()
 
 
 def test_a_dead_server_costs_no_training_and_leaks_no_password(study):

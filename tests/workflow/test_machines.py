@@ -16,7 +16,7 @@ from natlab.stages.gpus import claim_card
 
 def test_only_model_jobs_ask_for_a_gpu_and_they_fail_at_once_without_one(tmp_path):
     study = Folder(tmp_path)
-    study.study |= {"device": "auto", "jobs_per_gpu": 3}
+    study.study |= {"device": "auto", "jobs_per_gpu": 3, "speed": True}
     study.study["systems"]["nat"] = {"method": "nat", "distil_from": "at"}
     cards = {"CUDA_VISIBLE_DEVICES": "98,99"}
     jobs = re.findall(r"^rule (\w+):.*?resources: (.*?)$", study.run("-n", **cards), re.M | re.S)
@@ -25,6 +25,7 @@ def test_only_model_jobs_ask_for_a_gpu_and_they_fail_at_once_without_one(tmp_pat
         "distil",
         "translate",
     }
+    assert {rule for rule, resources in jobs if "gpu=6" in resources} == {"speed"}
     output = study.run(fails=True, **cards)
     assert "gpu=6" in output and "This job needs the GPU" in output
 
@@ -70,7 +71,9 @@ def test_eight_publishers_meet_an_empty_store(tmp_path):
 
 
 @pytest.mark.parametrize("config", sorted((ROOT / "config").glob("*.yaml")), ids=lambda c: c.stem)
-def test_shipped_studies_pass_a_dry_run(config, tmp_path):
+def test_shipped_studies_pass_a_dry_run(config, tmp_path, request, monkeypatch):
+    if "$NATLAB_DATA" in config.read_text():
+        monkeypatch.setenv("NATLAB_DATA", str(request.getfixturevalue("shared")))
     command = [BIN / "snakemake", "-s", ROOT / "workflow/Snakefile", "-n", "--configfile", config]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert read_yaml(config)["name"] == config.stem

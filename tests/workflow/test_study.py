@@ -14,7 +14,16 @@ from natlab.data.synthetic import generate
 from natlab.engine.journal import read_journal, select
 from natlab.files import digest, read_json
 
-AFTER_SCORING = {"scores", "report", "publish"}
+AFTER_SCORING = {
+    "repetition",
+    "repetition_table",
+    "scores",
+    "significance",
+    "lengths",
+    "health",
+    "report",
+    "publish",
+}
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +64,7 @@ def trainings(study):
 
 
 def test_it_ends_with_the_table_and_the_report(study):
-    assert re.search(r"theirs +outputs only +100.00 +100.00", study.output)
+    assert re.search(r"theirs +outputs only +100.00▲ +100.00▲", study.output)
     assert re.search(r"NAT\* k=1 +distilled by at", study.output)
     assert "Report: results/tiny/report.html" in study.output
     assert read_json(study.results / "data/corpora/train/filter.json")["dropped"]["held_out"] == 5
@@ -126,7 +135,7 @@ def test_mlflow_holds_one_run_a_system(study):
 def test_a_new_beam_size_redoes_only_decoding_and_what_follows(study):
     study.study["systems"]["at"]["decode"] = {"beam": 2}
     jobs = study.jobs()
-    assert jobs["translate"] == jobs["score"] == 1
+    assert (jobs["translate"], jobs["score"]) == (1, 2)
     assert set(jobs) <= {"translate", "score", *AFTER_SCORING}
     study.run()
     assert study.mlflow()[1]["at"].data.params["decode.beam"] == "2"

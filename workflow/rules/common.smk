@@ -3,6 +3,8 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from natlab.config import Plan
+from natlab.config.evaluations import VALID
 from natlab.data.codec import CODES, VOCABULARY
 from natlab.data.parts import files_of
 from natlab.driver import Machine, Run, open_study
@@ -10,8 +12,13 @@ from natlab.files import canonical, fingerprint
 from natlab.layout import TRAIN, distilled_corpus
 
 DRY_RUN = workflow.output_settings.dryrun
-STUDY = open_study(workflow.overwrite_configfiles, workflow.config_settings.config, not DRY_RUN)
+STUDY = open_study(
+    workflow.overwrite_configfiles,
+    workflow.config_settings.config,
+    for_real=workflow.is_main_process and not DRY_RUN,
+)
 ENTRY, SYSTEMS, L = STUDY.entry, STUDY.systems, STUDY.layout
+PLAN = Plan(STUDY)
 LANGUAGES = asdict(STUDY.languages)
 SHARDS = range(ENTRY.shards)
 SYSTEM, CORPUS = L.system("{system}"), L.corpus("{corpus}")
@@ -50,4 +57,4 @@ def shards(corpus, form):
 
 wildcard_constraints:
     shard=r"\d+",
-    test=one_of(STUDY.tests),
+    test=one_of([*STUDY.tests, *STUDY.noisy, VALID]),

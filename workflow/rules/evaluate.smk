@@ -1,39 +1,218 @@
-TRANSLATED = [(system, test) for system in SYSTEMS for test in STUDY.tests_of(system)]
+# Measuring translations. A trained system and someone's outputs are alike from here on.
+
+from natlab.config.plan import SURFACE
+from natlab.layout import SCORE_CACHE
+
+NEURAL = canonical({"comet": asdict(ENTRY.comet), "bleurt": asdict(ENTRY.bleurt)})
+
+
+def named(wildcards):
+    return {"system": wildcards.system, "test": wildcards.test, "languages": LANGUAGES}
+
+
+def translations(pairs):
+    return [L.system(system).translation(test) for system, test in pairs]
 
 
 rule score:
-    """Score one system's translation of one test set."""
+    """BLEU or chrF, for one system's translation of one test set."""
     input:
         text=SYSTEM.translation("{test}"),
-        details=lambda w: [L.system(w.system).details(w.test)] if w.system in WITH_MODEL else [],
         test=L.test("{test}"),
     output:
-        SYSTEM.result("score", "{test}"),
+        SYSTEM.result("{metric}", "{test}"),
+    wildcard_constraints:
+        metric=one_of(SURFACE),
     params:
-        settings=settings(1, lambda w: {"metrics": ENTRY.metrics, "languages": LANGUAGES}),
+        settings=settings(1, lambda w: named(w) | {"metric": w.metric}),
     log:
-        L.log("score", "{system}", "{test}"),
+        L.log("score", "{system}", "{test}", "{metric}"),
     benchmark:
-        L.benchmark("score", "{system}", "{test}")
+        L.benchmark("score", "{system}", "{test}", "{metric}")
+    shell:
+        stage("evaluate.score", "--test {input.test:q} --text {input.text:q} --result {output:q}")
+
+
+rule repetition:
+    """Repeated words and n-grams."""
+    input:
+        SYSTEM.translation("{test}"),
+    output:
+        SYSTEM.result("repetition", "{test}"),
+    params:
+        settings=settings(1, named),
+    log:
+        L.log("repetition", "{system}", "{test}"),
+    benchmark:
+        L.benchmark("repetition", "{system}", "{test}")
+    shell:
+        stage("evaluate.repetition", "--text {input:q} --result {output:q}")
+
+
+rule cter:
+    """CoGnition's compound translation error rate."""
+    input:
+        text=SYSTEM.translation("{test}"),
+        files=lambda w: list(STUDY.part(w.test)["cter"].values()),
+    output:
+        SYSTEM.result("cter", "{test}"),
+    params:
+        settings=settings(1, lambda w: named(w) | {"files": STUDY.part(w.test)["cter"]}),
+    log:
+        L.log("cter", "{system}", "{test}"),
+    benchmark:
+        L.benchmark("cter", "{system}", "{test}")
+    shell:
+        stage("evaluate.cter", "--text {input.text:q} --result {output:q}")
+
+
+def judged(metric):
+    """A judge sees the clean source even of a noisy test: that is the meaning to be kept."""
+    return {
+        "texts": translations(PLAN.judged(metric)),
+        "tests": [L.test(STUDY.clean(test)) for _, test in PLAN.judged(metric)],
+    }
+
+
+def model_files(metric):
+    folder = getattr(ENTRY, metric).model
+    return sorted(filter(Path.is_file, Path(folder).expanduser().rglob("[!.]*"))) if folder else []
+
+
+for metric in ("comet", "bleurt"):
+
+    rule:
+        name:
+            metric
+        input:
+            **judged(metric),
+            model=model_files(metric),
+        output:
+            L.result(metric),
+        params:
+            settings=settings(
+                1,
+                lambda w, metric=metric: {
+                    "metric": metric,
+                    "model": getattr(ENTRY, metric).model,
+                    "translated": PLAN.judged(metric),
+                },
+            ),
+        log:
+            L.log(metric),
+        benchmark:
+            L.benchmark(metric)
+        threads: MACHINE.threads
+        resources:
+            gpu=MACHINE.gpu,
+        shell:
+            stage(
+                "evaluate.neural",
+                "--tests {input.tests:q} --texts {input.texts:q} --cache {SCORE_CACHE:q}"
+                " --result {output:q} --options {NEURAL:q} --machine {MACHINE.json:q}",
+            )
+
+
+rule gemba:
+    """Ask a language model to judge every translation that it has not judged before."""
+    localrule: True
+    input:
+        **judged("gemba"),
+    output:
+        L.result("gemba"),
+    params:
+        settings=settings(
+            1,
+            lambda w: {
+                "metric": "gemba",
+                "options": asdict(ENTRY.gemba),
+                "source": ENTRY.source,
+                "target": ENTRY.target,
+                "translated": PLAN.judged("gemba"),
+            },
+        ),
+    log:
+        L.log("gemba"),
+    benchmark:
+        L.benchmark("gemba")
     shell:
         stage(
-            "evaluate.score",
-            "--test {input.test:q} --text {input.text:q} --details {input.details:q}"
+            "evaluate.gemba",
+            "--tests {input.tests:q} --texts {input.texts:q} --cache {SCORE_CACHE:q}"
             " --result {output:q}",
         )
 
 
-rule scores:
-    """Gather every score in one table."""
+if MQM := STUDY.mqm:
+    ANNOTATED = [system for system, test in PLAN.translated if test == MQM.test]
+
+    rule mqm_sheet:
+        """Write a blinded sample for annotators."""
+        input:
+            test=L.test(MQM.test),
+            texts=translations((system, MQM.test) for system in MQM.systems),
+        output:
+            L.latest_sheet,
+        params:
+            settings=settings(
+                1, lambda w: {"systems": MQM.systems, "sample": MQM.sample, "seed": ENTRY.seed}
+            ),
+        log:
+            L.log("mqm_sheet"),
+        benchmark:
+            L.benchmark("mqm_sheet")
+        shell:
+            stage("mqm.sheet", "--test {input.test:q} --texts {input.texts:q} --latest {output:q}")
+
+    rule mqm:
+        """Score what the annotators sent back."""
+        input:
+            test=L.test(MQM.test),
+            texts=translations((system, MQM.test) for system in ANNOTATED),
+            annotations=MQM.annotations,
+        output:
+            result=L.result("mqm"),
+            table=L.table("mqm"),
+        params:
+            settings=settings(1, lambda w: asdict(MQM) | {"systems": ANNOTATED}),
+        log:
+            L.log("mqm"),
+        benchmark:
+            L.benchmark("mqm")
+        shell:
+            stage(
+                "mqm.score",
+                "--test {input.test:q} --texts {input.texts:q}"
+                " --result {output.result:q} --table {output.table:q}",
+            )
+
+
+def timing_settings(wildcards):
+    method = {"threads": MACHINE.threads, "gpu": MACHINE.gpu, "capture": ENTRY.capture}
+    return decoding(wildcards.system) | asdict(STUDY.speed) | method
+
+
+rule speed:
+    """Time one system. It takes every core and card, so that it runs alone."""
     input:
-        [L.system(system).result("score", test) for system, test in TRANSLATED],
+        model=SYSTEM.model,
+        tuning=tuning,
+        test=L.test("{test}"),
     output:
-        L.scores,
+        SYSTEM.timing("{test}"),
     params:
-        settings=settings(1, lambda w: {"results": TRANSLATED}),
+        settings=settings(1, timing_settings),
     log:
-        L.log("scores"),
+        L.log("speed", "{system}", "{test}"),
     benchmark:
-        L.benchmark("scores")
+        L.benchmark("speed", "{system}", "{test}")
+    priority: -1  # last, when it keeps no training waiting
+    threads: workflow.cores
+    resources:
+        gpu=MACHINE.gpu_places or MACHINE.gpu,
     shell:
-        stage("evaluate.table", "--results {input:q} --scores {output:q}")
+        stage(
+            "speed.measure",
+            "--model {input.model:q} --tuning {input.tuning:q} --test {input.test:q}"
+            " --result {output:q} --machine {MACHINE.json:q}",
+        )

@@ -4,11 +4,13 @@
 rule test_set:
     """Check a test set and keep a clean copy."""
     input:
-        lambda w: inputs_of(STUDY.tests[w.test]),
+        lambda w: inputs_of(STUDY.part(w.test)),
     output:
         directory(L.test("{test}")),
+    wildcard_constraints:
+        test=one_of([*STUDY.tests, VALID]),
     params:
-        settings=settings(1, lambda w: {"files": STUDY.tests[w.test]}),
+        settings=settings(1, lambda w: {"files": STUDY.part(w.test)}),
     log:
         L.log("test_set", "{test}"),
     benchmark:
@@ -30,17 +32,41 @@ use rule test_set as valid_set with:
         L.benchmark("valid_set")
 
 
+rule noisy_set:
+    """Corrupt a test set's sources, once for all systems."""
+    input:
+        lambda w: L.test(STUDY.clean(w.test)),
+    output:
+        directory(L.test("{test}")),
+    wildcard_constraints:
+        test=one_of(STUDY.noisy),
+    params:
+        settings=settings(
+            1,
+            lambda w: STUDY.noisy[w.test]
+            | {"language": ENTRY.source, "rate": ENTRY.noise.rate, "seed": ENTRY.seed},
+        ),
+    log:
+        L.log("noisy_set", "{test}"),
+    benchmark:
+        L.benchmark("noisy_set", "{test}")
+    shell:
+        stage("inputs.noisy_set", "--clean {input:q} --folder {output:q}")
+
+
 rule import_outputs:
     """Take in someone else's translations."""
     input:
-        file=lambda w: SYSTEMS[w.system].outputs[w.test],
+        file=lambda w: SYSTEMS[w.system].outputs[w.test].file,
         test=L.test("{test}"),
     output:
         SYSTEM.translation("{test}"),
     wildcard_constraints:
         system=one_of(name for name, system in SYSTEMS.items() if system.outputs),
     params:
-        settings=settings(1, lambda w: {"file": SYSTEMS[w.system].outputs[w.test]}),
+        settings=settings(
+            1, lambda w: asdict(SYSTEMS[w.system].outputs[w.test]) | {"language": ENTRY.target}
+        ),
     log:
         L.log("import_outputs", "{system}", "{test}"),
     benchmark:

@@ -1,16 +1,19 @@
 from natlab.publish.store import given_uri
 
-SHOWN = fingerprint(STUDY.resolved())
+SHOWN = fingerprint(PLAN.resolved())
 
 
 rule report:
-    """Write the report."""
+    """Write the report, with its tables as LaTeX and its plots as PDF."""
     input:
-        L.scores,
+        [L.table(table) for table in PLAN.tables()],
+        translations(PLAN.translated),
         [L.corpus(corpus).filtered for corpus in STUDY.corpora if STUDY.recipes],
         [L.overlap(test) for test in STUDY.tests if STUDY.recipes],
+        [L.latest_sheet] if MQM and MQM.sample else [],
     output:
-        L.report,
+        page=L.report,
+        export=directory(L.export),
     params:
         settings=settings(1, lambda w: {"study": SHOWN}),
     log:
@@ -18,7 +21,7 @@ rule report:
     benchmark:
         L.benchmark("report")
     shell:
-        stage("publish.report", "--study {L.settings:q} --page {output:q}")
+        stage("publish.report", "--study {L.settings:q}")
 
 
 rule publish:

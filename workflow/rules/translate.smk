@@ -18,10 +18,11 @@ rule translate:
     output:
         text=SYSTEM.translation("{test}"),
         details=SYSTEM.details("{test}"),
+        result=SYSTEM.result("details", "{test}"),
     wildcard_constraints:
         system=one_of(WITH_MODEL),
     params:
-        settings=settings(1, lambda w: decoding(w.system)),
+        settings=settings(1, lambda w: decoding(w.system) | {"system": w.system, "test": w.test}),
     log:
         L.log("translate", "{system}", "{test}"),
     benchmark:
@@ -33,7 +34,8 @@ rule translate:
         stage(
             "translate.translate",
             "--model {input.model:q} --tuning {input.tuning:q} --test {input.test:q}"
-            " --text {output.text:q} --details {output.details:q} --machine {MACHINE.json:q}",
+            " --text {output.text:q} --details {output.details:q} --result {output.result:q}"
+            " --machine {MACHINE.json:q}",
         )
 
 

@@ -1,5 +1,6 @@
 """The typed study, checked once."""
 
+from natlab.config.plan import Plan
 from natlab.config.study import Study, load_study
 
-__all__ = ["Study", "load_study"]
+__all__ = ["Plan", "Study", "load_study"]

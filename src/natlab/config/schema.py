@@ -6,10 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from natlab.config.evaluations import CterEntry, Metric, MqmEntry, NoiseEntry
 from natlab.data.bpe import BpeOptions
 from natlab.data.filter import FilterOptions
+from natlab.data.synthetic import Domain
 from natlab.data.tokenise import TextOptions
 from natlab.engine.options import InferenceOptions
+from natlab.evaluation.gemba import GembaOptions
+from natlab.evaluation.lengths import LengthOptions
+from natlab.evaluation.neural import NeuralOptions
 from natlab.settings import Key, SettingError
 
 Settings = dict[str, Any]
@@ -37,15 +42,29 @@ class TextEntry:
     tsv: str | None = None
     download: str | None = None
     synthetic: int | None = None  # this many pairs of the invented languages
+    domain: Domain = "usual"  # of those
+    cter: CterEntry | None = None  # for CoGnition's test set
 
     def __post_init__(self) -> None:
         if (
             sum(map(bool, [self.source or self.target, self.tsv, self.download, self.synthetic]))
-            != 1
+            > 1
         ):
             raise ValueError("give source and target, or one of tsv, download and synthetic")
         if self.synthetic and self.synthetic < 0:
             raise ValueError("synthetic must be a number of pairs")
+        if self.cter and not (self.source or self.tsv or self.download):
+            raise ValueError("cter needs the test set's source. Add it")
+        if self.domain != "usual" and not self.synthetic:
+            raise ValueError(
+                "domain is for synthetic data. List test sets under the study's domains"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputEntry:
+    file: str
+    tokenised: bool = False  # Moses tokens, to be joined and unescaped before scoring
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +77,7 @@ class SystemEntry:
     parents: dict[str, str] = field(default_factory=dict)
     trained: str | None = None  # a model folder
     weights_from: str | None = None  # a system of this study
-    outputs: dict[str, str] | None = None  # a file for each test set
+    outputs: Settings | None = None  # for each test set, a file or an OutputEntry
     decode: Settings | None = None
     tune: dict[str, list[Any]] = field(default_factory=dict)  # values to try, for keys of `decode`
 
@@ -89,7 +108,19 @@ class StudyEntry:
     distil: Settings | None = None  # the teachers' `decode` when they distil
     methods: list[str] = field(default_factory=list)  # users' own method files
     baseline: str | None = None
-    metrics: list[Literal["bleu", "chrf"]] = field(default_factory=lambda: ["bleu", "chrf"])
+    metrics: list[Metric] = field(default_factory=lambda: ["bleu", "chrf"])
+    comet: NeuralOptions = field(default_factory=NeuralOptions)
+    bleurt: NeuralOptions = field(default_factory=NeuralOptions)
+    gemba: GembaOptions | None = None
+    mqm: MqmEntry | None = None
+    compare: list[tuple[str, str]] = field(
+        default_factory=list
+    )  # system, and the one it is set against
+    lengths: LengthOptions = field(default_factory=LengthOptions)
+    domains: list[str] = field(default_factory=list)  # test sets
+    noise: NoiseEntry | None = None
+    speed: Any = None  # false, or a SpeedEntry
+    sweeps: Settings = field(default_factory=dict)
     inference: InferenceOptions = field(default_factory=InferenceOptions)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     capture: bool = True
@@ -108,6 +139,10 @@ class StudyEntry:
         for name in ("source", "target"):
             if not re.fullmatch(r"[A-Za-z]+([-_]\w+)*", getattr(self, name)):
                 raise ValueError(f"{name} must be a language code, such as de or pt-BR")
+        if "gemba" in self.metrics and not self.gemba:
+            raise ValueError(
+                "metrics has gemba, which has no default judge. Add gemba: {model: NAME}"
+            )
         if self.seed < 0:
             raise ValueError("seed cannot be negative")
         if self.tracking_uri and urlsplit(self.tracking_uri).password:

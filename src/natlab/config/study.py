@@ -1,23 +1,22 @@
 """A whole study, with every default filled in and every reference checked."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from natlab.config.evaluations import VALID, MqmEntry, SpeedEntry, SweepEntry, known
 from natlab.config.file import locate, read_yaml
 from natlab.config.schema import StudyEntry, check_names
 from natlab.config.systems import Systems
 from natlab.config.texts import Texts, existing
 from natlab.data.codec import Languages
-from natlab.data.parts import has_source
+from natlab.data.parts import Part, has_source
 from natlab.engine.options import TrainingOptions
-from natlab.errors import UserError, suggest
+from natlab.errors import UserError
 from natlab.layout import TRAIN, Layout
 from natlab.parts.shape import ModelOptions
-from natlab.settings import SettingError, checked
-
-FORMAT = 1  # of study.json
+from natlab.settings import Key, SettingError, checked
 
 
 class Study:
@@ -38,8 +37,17 @@ class Study:
         self.valid = texts.parallel(entry.valid, ("valid",)) if entry.valid else None
         self.tests = {name: texts.part(part, ("tests", name)) for name, part in entry.tests.items()}
 
-        systems = Systems(entry, texts)
-        self.systems, self.teachers = systems.resolved, systems.distil
+        self.with_source = [name for name, part in self.tests.items() if has_source(part)]
+        self.noisy = self._noisy_tests()
+
+        systems = Systems(entry, texts, [*self.tests, *self.noisy])
+        self.listed = list(systems.resolved)
+        self.systems = dict(systems.resolved)  # those listed, and the points of sweeps
+        self.sweeps: dict[str, dict[str, Any]] = {}
+        check_names(entry.sweeps, ("sweeps",))
+        for name, values in entry.sweeps.items():
+            self._add_sweep(name, checked(SweepEntry, values, ("sweeps", name)), systems)
+        self.teachers = systems.distil
         self.corpora |= systems.brought
         self.recipes = {name: s.recipe for name, s in self.systems.items() if s.recipe}
         if self.recipes and not (entry.train and self.valid):
@@ -48,36 +56,94 @@ class Study:
         for name, system in self.systems.items():
             if system.tune and not self.valid:
                 raise SettingError(("systems", name, "tune"), "needs the study's `valid`. Add it.")
-        self.baseline = entry.baseline or next(iter(self.systems))
-        if self.baseline not in self.systems:
-            problem = (
-                f"there is no system '{self.baseline}'. {suggest(self.baseline, self.systems)}"
+            if not self.tests_of(name):
+                raise SettingError(("systems", name), "no test set has a source for it. Add one.")
+
+        self.baseline = known(
+            entry.baseline or self.listed[0], self.listed, "system", ("baseline",)
+        )
+        for index, pair in enumerate(entry.compare):
+            for name in pair:
+                known(name, self.listed, "system", ("compare", index))
+        for name in entry.domains:
+            known(name, self.tests, "test set", ("domains",))
+        self.speed = self._speed()
+        self.mqm = self._mqm()
+
+    def _source_test(self, name: str | None, key: Key) -> str:
+        first = next(iter(self.with_source), "")
+        return known(name or first, self.with_source, "test set with a source", key)
+
+    def _noisy_tests(self) -> dict[str, dict[str, Any]]:
+        noise, noisy = self.entry.noise, {}
+        for name in (noise.tests or [""]) if noise else []:
+            test = self._source_test(name, ("noise", "tests"))
+            for kind in noise.kinds if noise else []:
+                noisy[f"{test}+{kind}"] = {"test": test, "kind": kind}
+        for name in noisy.keys() & self.tests.keys():
+            raise SettingError(("tests", name), "`noise` makes a test set of this name. Rename it.")
+        return noisy
+
+    def _add_sweep(self, name: str, sweep: SweepEntry, systems: Systems) -> None:
+        key, option = ("sweeps", name), sweep.vary.partition(".")[2]
+        with_model = [system for system in self.listed if not self.systems[system].outputs]
+        known(sweep.system, with_model, "system with a model", (*key, "system"))
+        known(sweep.test, self.with_source + [VALID] * bool(self.valid), "test set", (*key, "test"))
+        points = {f"{sweep.system}@{name}={value}": value for value in sweep.values}
+        check_names([*self.systems, *points], key)
+        for point, value in points.items():
+            if point in self.systems:
+                raise SettingError(
+                    key, f"it makes a system '{point}', and there is one. Rename it."
+                )
+            self.systems[point] = systems.variant(
+                sweep.point(self.entry.systems[sweep.system], value), key
             )
-            raise SettingError(("baseline",), problem)
+        self.sweeps[name] = {
+            "system": sweep.system,
+            "key": option,
+            "test": sweep.test,
+            "points": points,
+        }
+
+    def _speed(self) -> SpeedEntry | None:
+        given = self.entry.speed
+        if given is False:
+            return None
+        speed = checked(SpeedEntry, None if given is True else given, ("speed",))
+        if all(system.outputs for system in self.systems.values()):
+            return None
+        return replace(speed, test=self._source_test(speed.test, ("speed", "test")))
+
+    def _mqm(self) -> MqmEntry | None:
+        if not (mqm := self.entry.mqm):
+            return None
+        if mqm.sample or not mqm.test:
+            test = self._source_test(mqm.test, ("mqm", "test"))
+        else:
+            test = known(mqm.test, self.tests, "test set", ("mqm", "test"))
+        able = [name for name in self.listed if test in self.tests_of(name)]
+        systems = [
+            known(name, able, f"system on {test}", ("mqm", "systems")) for name in mqm.systems
+        ]
+        files = [
+            existing(name, ("mqm", "annotations", n)) for n, name in enumerate(mqm.annotations)
+        ]
+        return replace(mqm, test=test, systems=systems or able, annotations=files)
+
+    def part(self, test: str) -> Part:
+        """The text of a test set, before any noise."""
+        return self.tests.get(self.clean(test)) or self.valid or {}
+
+    def clean(self, test: str) -> str:
+        return self.noisy[test]["test"] if test in self.noisy else test
 
     def tests_of(self, system: str) -> list[str]:
         """The test sets that a system has translations of."""
         if outputs := self.systems[system].outputs:
-            return [test for test in self.tests if test in outputs]
-        return [test for test, part in self.tests.items() if has_source(part)]
-
-    def resolved(self) -> dict[str, Any]:
-        """What is saved with the results, and all that the report and the publisher know."""
-        entry = asdict(self.entry)
-        per_system = ("model", "training", "distil", "train")
-        return {f.name: entry[f.name] for f in fields(self.entry) if f.name not in per_system} | {
-            "format": FORMAT,
-            "synthetic": self.texts.synthetic,
-            "corpora": self.corpora,
-            "valid": self.valid,
-            "tests": self.tests,
-            "baseline": self.baseline,
-            "teachers": self.teachers,
-            "systems": {
-                name: asdict(system) | {"tests": self.tests_of(name)}
-                for name, system in self.systems.items()
-            },
-        }
+            return [test for test in [*self.tests, *self.noisy] if test in outputs]
+        swept = [sweep["test"] for sweep in self.sweeps.values() if system in sweep["points"]]
+        return swept or [*self.with_source, *self.noisy]
 
 
 def _merged(base: Any, over: Any) -> Any:

@@ -1,12 +1,13 @@
 """Resolving a study's systems: their methods, settings and edges."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from natlab.config.schema import Settings, StudyEntry, SystemEntry, check_names
+from natlab.config.evaluations import known
+from natlab.config.schema import OutputEntry, Settings, StudyEntry, SystemEntry, check_names
 from natlab.config.texts import Texts, existing
 from natlab.data.codec import Codec
 from natlab.data.parts import Part
@@ -41,7 +42,7 @@ class System:
     recipe: Recipe | None = None
     trained: str | None = None
     weights_from: str | None = None
-    outputs: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, OutputEntry] = field(default_factory=dict)
     decode: Settings = field(default_factory=dict)  # every option, defaults included
     tune: dict[str, list[Any]] = field(default_factory=dict)
 
@@ -60,11 +61,7 @@ def _in_order(entries: dict[str, SystemEntry]) -> list[str]:
     for name, entry in entries.items():
         for key, other in _edges(entry).items():
             where = ("systems", name, *key)
-            if other not in entries:
-                raise SettingError(
-                    where, f"there is no system '{other}'. {suggest(other, entries)}"
-                )
-            if entries[other].outputs:
+            if entries[known(other, entries, "system", where)].outputs:
                 raise SettingError(
                     where, f"'{other}' has only outputs. Name a system with a model."
                 )
@@ -80,8 +77,8 @@ def _in_order(entries: dict[str, SystemEntry]) -> list[str]:
 class Systems:
     """Methods, and so torch, are imported only for a study that has a model."""
 
-    def __init__(self, study: StudyEntry, texts: Texts) -> None:
-        self.study, self.texts = study, texts
+    def __init__(self, study: StudyEntry, texts: Texts, tests: list[str]) -> None:
+        self.study, self.texts, self.tests = study, texts, tests
         self.networks: dict[str, Blueprint] = {}
         self.brought: dict[str, list[Part]] = {}  # corpora distilled elsewhere
         self.distil: dict[str, Settings] = {}  # each teacher's search
@@ -92,6 +89,10 @@ class Systems:
         for name in _in_order(entries):
             self.resolved[name] = self._system(name, entries[name], ("systems", name))
         self.resolved = {name: self.resolved[name] for name in entries}
+
+    def variant(self, values: Settings, key: Key) -> System:
+        """One more system, that no other depends on."""
+        return self._system("", checked(SystemEntry, values, key), key)
 
     def _own_methods(self) -> dict[str, str]:
         files: dict[str, str] = {}
@@ -109,11 +110,7 @@ class Systems:
 
     def _system(self, name: str, entry: SystemEntry, key: Key) -> System:
         if entry.outputs:
-            for test in entry.outputs.keys() - self.study.tests.keys():
-                problem = f"there is no such test set. {suggest(test, self.study.tests)}"
-                raise SettingError((*key, "outputs", test), problem)
-            outputs = {t: self._foreign(f, (*key, "outputs", t)) for t, f in entry.outputs.items()}
-            return System(outputs=outputs)
+            return System(outputs=dict(self._output(*item, key) for item in entry.outputs.items()))
         recipe, trained = None, None
         if entry.weights_from:
             label = self.resolved[entry.weights_from].method
@@ -138,6 +135,13 @@ class Systems:
             weights_from=entry.weights_from,
             decode={k: v for k, v in resolved.items() if k not in entry.tune},
             tune=entry.tune,
+        )
+
+    def _output(self, test: str, values: Any, key: Key) -> tuple[str, OutputEntry]:
+        key = (*key, "outputs", test)
+        entry = checked(OutputEntry, values if isinstance(values, dict) else {"file": values}, key)
+        return known(test, self.tests, "test set", key), replace(
+            entry, file=self._foreign(entry.file, key)
         )
 
     def _foreign(self, name: str, key: Key, folder: bool = False) -> str:
@@ -165,11 +169,9 @@ class Systems:
         from natlab.methods import built_in, find_method
         from natlab.methods.base import Blueprint
 
-        known = {name: name for name in built_in()} | self.files
-        if entry.method not in known:
-            problem = f"unknown method '{entry.method}'. {suggest(entry.method, known)}"
-            raise SettingError((*key, "method"), problem)
-        method = find_method(known[entry.method])
+        methods = {name: name for name in built_in()} | self.files
+        label = known(str(entry.method), methods, "method", (*key, "method"))
+        method = find_method(methods[label])
         self._check_parents(method, entry, (*key, "parents"))
 
         def layered(kind: type, section: str) -> Any:
@@ -200,8 +202,8 @@ class Systems:
             corpus = f"brought-{fingerprint(parts)[:8]}"
             self.brought[corpus] = parts
         return Recipe(
-            method=known[entry.method],
-            code=digest(Path(known[entry.method])) if entry.method in self.files else None,
+            method=methods[label],
+            code=digest(Path(methods[label])) if entry.method in self.files else None,
             model=network.shape,
             training=layered(TrainingOptions, "training"),
             options=network.options,

@@ -1,5 +1,6 @@
 """Where a study's texts come from: users' files, named downloads or the generator."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from natlab.settings import Key, SettingError, checked
 
 
 def existing(name: str, key: Key, folder: bool = False) -> str:
-    path = Path(name).expanduser()
-    if "{" in name or "}" in name:
+    """A path may start with $NATLAB_DATA, the data folder."""
+    path = Path(re.sub(r"^\$NATLAB_DATA(?=/)", lambda _: str(data_folder()), name)).expanduser()
+    if {"{", "}"} & set(str(path)):
         raise SettingError(key, f"Snakemake reads the braces in '{name}' as a pattern. Rename it.")
     if path.is_dir() if folder else path.is_file():
         return str(path)
@@ -34,9 +36,16 @@ class Texts:
 
     def part(self, values: Any, key: Key) -> Part:
         entry = checked(TextEntry, {"download": values} if isinstance(values, str) else values, key)
+        part = self._part(entry, key)
+        if entry.cter:
+            part["cter"] = {k: existing(v, (*key, "cter", k)) for k, v in vars(entry.cter).items()}
+        return part
+
+    def _part(self, entry: TextEntry, key: Key) -> Part:
         if entry.synthetic:
             self.synthetic, name = True, "-".join(map(str, key))
-            return {"synthetic": {"name": name, "pairs": entry.synthetic, "seed": self.seed}}
+            arguments = {"name": name, "pairs": entry.synthetic, "seed": self.seed}
+            return {"synthetic": arguments | {"domain": entry.domain}}
         if entry.tsv:
             return {"tsv": existing(entry.tsv, (*key, "tsv"))}
         if entry.download:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from natlab.data.bpe import Bpe
-from natlab.data.tokenise import TextOptions, Tokeniser
-from natlab.data.vocabulary import Vocabulary
+from natlab.data.tokenise import SPACE, UNKNOWN_WORD, TextOptions, Tokeniser
+from natlab.data.vocabulary import UNK, Vocabulary
 from natlab.files import copy, digest, read_json, write_json
 
 CODES, VOCABULARY = "bpe.codes", "vocabulary.json"
@@ -55,7 +55,11 @@ class Codec:
 
     def encode(self, line: str) -> list[int]:
         """The ids of a raw source line, without BOS and EOS."""
-        return self.ids(self.source.split(line))
+        spelt = (
+            [UNK] if token.lstrip(SPACE) == UNKNOWN_WORD else self._token_ids(token)
+            for token in self.source.split(line)
+        )
+        return [index for ids in spelt for index in ids]
 
     def digest(self) -> str:
         return digest(*self.files)

@@ -10,10 +10,9 @@ from hashlib import blake2b
 import numpy as np
 
 from natlab.data.codec import Languages
-from natlab.data.tokenise import UNSPACED, base_language
+from natlab.data.tokenise import base_language, count_words
 
 REASONS = ("empty", "too_long", "length_ratio", "copied", "held_out", "duplicate", "language")
-CHARACTERS_PER_WORD = 2  # in a language written without spaces
 LONGEST_MEAN_WORD = 25  # a line of few but endless words is over-long too
 RATIO_SLACK = 3  # words added to both sides: one word may well translate as four
 
@@ -89,14 +88,12 @@ class PairFilter:
     def __init__(self, options: FilterOptions, languages: Languages, held_out: set[int]) -> None:
         self.options = options
         self.held_out = held_out
-        self.segmented = languages.text.tokenised
+        self.text = languages.text
         self.languages = base_language(languages.source), base_language(languages.target)
         self.check = LanguageCheck(self.languages) if options.language else None
 
     def _words(self, line: str, language: str) -> float:
-        if language in UNSPACED and not self.segmented:
-            return len(line) / CHARACTERS_PER_WORD
-        return max(line.count(" ") + 1, len(line) / LONGEST_MEAN_WORD)
+        return max(count_words(line, language, self.text), len(line) / LONGEST_MEAN_WORD)
 
     def reason(self, source: str, target: str, repeat: bool) -> str | None:
         """Both sides come with single spaces and none at the ends."""

@@ -30,6 +30,11 @@ def has_reference(part: Part) -> bool:
     return bool(part.get("targets", True))
 
 
+def is_bare(part: Part) -> bool:
+    """A test set with no text of its own: only outputs exist for it."""
+    return not (has_source(part) or has_reference(part))
+
+
 def read_rows(part: Part) -> Iterator[tuple[str, ...]]:
     """Each line: its source, if the part has one, then its targets."""
     if "synthetic" in part:

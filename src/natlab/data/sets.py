@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from natlab.data.parts import Part, has_source, name_of, read_rows
+from natlab.data.parts import Part, has_source, is_bare, name_of, read_rows
 from natlab.data.read import read_lines
 from natlab.errors import UserError
 from natlab.files import replacing, write_lines
@@ -20,6 +20,8 @@ class TextSet:
     @classmethod
     def read(cls, part: Part) -> "TextSet":
         """From users' files. Blank lines stay, but for those at the very end."""
+        if is_bare(part):
+            return cls(None, [])
         rows = list(read_rows(part))
         while rows and not "".join(rows[-1]).strip():
             rows.pop()
@@ -37,13 +39,14 @@ class TextSet:
 
     def save(self, folder: Path) -> None:
         with replacing(folder) as partial:
+            partial.mkdir()
             if self.sources:
                 write_lines(partial / SOURCE, self.sources)
             for number, lines in enumerate(self.references, 1):
                 write_lines(partial / f"reference-{number}.txt", lines)
 
     def __len__(self) -> int:
-        return len(self.sources or self.references[0])
+        return len(self.sources or next(iter(self.references), []))
 
     def rows(self) -> Iterator[tuple[str, ...]]:
         """Each source with its references; nothing for a set without sources."""
@@ -52,6 +55,10 @@ class TextSet:
     def read_outputs(self, path: Path) -> list[str]:
         """Someone's translations of this set."""
         lines = list(read_lines(path))
+        if not lines:
+            raise UserError(f"{path} holds no text. Give one translation a line.")
+        if not len(self):
+            return lines
         if len(lines) < len(self) or "".join(lines[len(self) :]).strip():
             raise UserError(
                 f"Line counts differ: {path} has {len(lines):,}, its test set has {len(self):,}. "

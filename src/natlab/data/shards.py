@@ -5,6 +5,7 @@ between BOS and EOS. `ends` holds where each of them ends, as int64, after a lea
 """
 
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,14 @@ class Corpus:
 
     def __len__(self) -> int:
         return int(self.firsts[-1])
+
+    def length_counts(self) -> tuple[Counter[int], Counter[int]]:
+        """How many sources, and how many targets, have each length."""
+        totals = Counter[int](), Counter[int]()
+        for _, ends in self.shards:
+            for total, lengths in zip(totals, np.diff(ends).reshape(-1, 2).T, strict=True):
+                total.update({n: c for n, c in enumerate(np.bincount(lengths).tolist()) if c})
+        return totals
 
     def read(self, spans: Iterable[tuple[int, int]]) -> Pairs:
         """The pairs from each start up to each stop."""

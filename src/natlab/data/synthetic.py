@@ -12,10 +12,13 @@ that predicts each word alone mixes them up, as NAT does on real text.
 import random
 from dataclasses import dataclass
 from itertools import product
+from typing import Literal
 
 NOUNS, ADJECTIVES, VERBS, PLACES = 24, 12, 12, 4
 WITH_SYNONYM = 8  # the first nouns
 USUAL = 0.65  # how often a translator makes the commoner choice
+Domain = Literal["usual", "terse", "ornate"]
+ADJECTIVE_COUNTS = {"usual": [0, 0, 1, 1, 2], "terse": [0], "ornate": [1, 2, 3]}
 
 
 def _words(onsets: str, count: int, seed: str) -> list[str]:
@@ -42,8 +45,8 @@ class Phrase:
     adjectives: tuple[int, ...]
 
     @classmethod
-    def draw(cls, rng: random.Random) -> "Phrase":
-        adjectives = rng.sample(range(ADJECTIVES), rng.choice([0, 0, 1, 1, 2]))
+    def draw(cls, rng: random.Random, domain: Domain) -> "Phrase":
+        adjectives = rng.sample(range(ADJECTIVES), rng.choice(ADJECTIVE_COUNTS[domain]))
         return cls(rng.randrange(NOUNS), rng.random() < 0.4, tuple(adjectives))
 
     def source(self) -> list[str]:
@@ -60,8 +63,8 @@ class Phrase:
         return [("lo", "ra")[gender] + number, *noun, *reversed(adjectives)]
 
 
-def _pair(rng: random.Random) -> tuple[str, str]:
-    subject, thing = Phrase.draw(rng), Phrase.draw(rng)
+def _pair(rng: random.Random, domain: Domain) -> tuple[str, str]:
+    subject, thing = Phrase.draw(rng, domain), Phrase.draw(rng, domain)
     verb, past = rng.randrange(VERBS), rng.random() < 0.5
     stem, number = TARGET["verb"][verb], "m" * subject.plural
     if past and rng.random() > USUAL:
@@ -71,14 +74,14 @@ def _pair(rng: random.Random) -> tuple[str, str]:
     source = [*subject.source(), "ka", *thing.source(), "po", SOURCE["verb"][verb] + "ta" * past]
     target = [*subject.target(rng), *predicate, *thing.target(rng)]
     if rng.random() < 0.6:
-        place, where = rng.randrange(PLACES), Phrase.draw(rng)
+        place, where = rng.randrange(PLACES), Phrase.draw(rng, domain)
         source = [*where.source(), SOURCE["place"][place], *source]
         phrase = [TARGET["place"][place], *where.target(rng)]
         target = [*target, *phrase] if rng.random() < USUAL else [*phrase, ",", *target]
     return " ".join(source) + ".", " ".join(target).replace(" ,", ",") + "."
 
 
-def generate(name: str, pairs: int, seed: int) -> list[tuple[str, str]]:
+def generate(name: str, pairs: int, seed: int, domain: Domain = "usual") -> list[tuple[str, str]]:
     """Sentence pairs; each name has sentences of its own."""
     rng = random.Random(f"{name}/{seed}")
-    return [_pair(rng) for _ in range(pairs)]
+    return [_pair(rng, domain) for _ in range(pairs)]

@@ -8,6 +8,8 @@ import regex
 
 UNSPACED = frozenset({"bo", "dz", "ja", "km", "lo", "my", "th", "yue", "zh"})
 SPACE = "▁"
+UNKNOWN_WORD = "\u2047"  # in a source to translate, this word is the UNK id
+CHARACTERS_PER_WORD = 2  # in a language written without spaces
 # A run of letters or one punctuation mark, with the space before it. BPE finds the words;
 # the cap keeps its cost, which grows with the square of a token's length, in bounds.
 CHUNK = regex.compile(r" ?(?:\p{P}|[^ \p{P}]{1,24})")
@@ -22,6 +24,12 @@ def base_language(code: str) -> str:
 class TextOptions:
     lowercase: bool = False  # train, translate and score without case
     tokenised: bool = False  # the files are tokenised already: split at spaces, join with spaces
+
+
+def count_words(line: str, language: str, options: TextOptions) -> float:
+    if base_language(language) in UNSPACED and not options.tokenised:
+        return len(line) / CHARACTERS_PER_WORD
+    return len(line.split())
 
 
 class Tokeniser:

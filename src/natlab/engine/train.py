@@ -145,7 +145,7 @@ class Trainer:
     def _begin(self) -> None:
         machine = {
             "device": self.runtime.describe(),
-            "precision": str(self.optimiser.working.dtype),
+            "precision": str(self.optimiser.working.dtype).removeprefix("torch."),
         }
         if saved := self.checkpoints.load():
             tensors, self.progress = saved

@@ -64,8 +64,11 @@ class Translator:
                     )
             yield from self.from_ids(encoded)
 
+    def parts(self, ids: list[int]) -> list[list[int]]:
+        return split_long(ids, self.limit, self.codec.vocabulary)
+
     def from_ids(self, lines: Sequence[list[int]]) -> Iterator[Translation]:
-        split = [split_long(ids, self.limit, self.codec.vocabulary) for ids in lines]
+        split = list(map(self.parts, lines))
         outputs = iter(self.searcher([part for parts in split for part in parts]))
         for parts in split:
             mine = list(islice(outputs, len(parts)))

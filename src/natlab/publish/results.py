@@ -2,36 +2,99 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from natlab.data.read import read_own_tsv
+from natlab.data.read import read_lines
 from natlab.engine.journal import Event, read_journal, select
+from natlab.evaluation.measure import Key, Measured, load_measures, score_rows
 from natlab.files import read_json
 from natlab.layout import Layout
-
-
-class Score(NamedTuple):
-    system: str
-    test: str
-    metric: str
-    value: float
-    signature: str
+from natlab.tables import Row, read_table
 
 
 def optional_json(path: Path) -> Any:
     return read_json(path) if path.exists() else None
 
 
+def _modified(path: Path) -> float:
+    return path.stat().st_mtime if path.exists() else 0
+
+
 class Results:
-    def __init__(self, settings: Path) -> None:
+    """Unless the study is `finished`, whatever is older than what it came from is left out."""
+
+    def __init__(self, settings: Path, finished: bool = True) -> None:
         self.study: dict[str, Any] = read_json(settings)
-        self.layout = Layout(self.study["name"])
+        self.layout, self.finished = Layout(self.study["name"]), finished
         self.systems: dict[str, dict[str, Any]] = self.study["systems"]
+        self.began = _modified(settings)  # each run writes it
+        self._tables: dict[str, list[Row]] = {}
+
+    def is_new(self, path: Path) -> bool:
+        """Whether the latest run wrote it."""
+        return _modified(path) >= self.began
+
+    def is_translated(self, system: str, test: str) -> bool:
+        own = self.layout.system(system)
+        model = 1 if self.systems[system]["outputs"] else _modified(own.model)
+        return self.finished or 0 < model <= _modified(own.translation(test))
 
     @cached_property
-    def scores(self) -> list[Score]:
-        rows = list(read_own_tsv(self.layout.scores))[1:] if self.layout.scores.exists() else []
-        return [Score(s, t, m, float(value), signature) for s, t, m, value, signature in rows]
+    def translated(self) -> list[tuple[str, str]]:
+        pairs = ((name, test) for name, system in self.systems.items() for test in system["tests"])
+        return [pair for pair in pairs if self.is_translated(*pair)]
+
+    def translation(self, system: str, test: str) -> list[str]:
+        return list(read_lines(self.layout.system(system).translation(test)))
+
+    @cached_property
+    def measures(self) -> dict[Key, Measured]:
+        written = {
+            p: _modified(self.layout.system(p[0]).translation(p[1])) for p in self.translated
+        }
+        return {
+            key: found
+            for path in filter(Path.exists, map(Path, self.study["results"]))
+            for key, found in load_measures([path]).items()
+            if key[:2] in written and (self.finished or written[key[:2]] <= _modified(path) + 1)
+        }
+
+    @cached_property
+    def score_rows(self) -> list[tuple[str, str, str, float, str]]:
+        return score_rows(self.measures, self.translated)
+
+    @cached_property
+    def scores(self) -> dict[Key, float]:
+        return {(system, test, metric): value for system, test, metric, value, _ in self.score_rows}
+
+    def table(self, name: str, **wanted: Any) -> list[Row]:
+        """The rows of a table that have these values."""
+        if name not in self._tables:
+            path = self.layout.table(name)
+            there = name in self.study["tables"] and path.exists()
+            self._tables[name] = read_table(path) if there and self._is_current(path) else []
+        return [row for row in self._tables[name] if wanted.items() <= row.items()]
+
+    def _is_current(self, table: Path) -> bool:
+        if self.finished:
+            return True
+        whole = len(self.translated) == sum(len(s["tests"]) for s in self.systems.values())
+        return whole and _modified(table) >= max(_modified(Path(p)) for p in self.study["results"])
+
+    def metrics(self, test: str) -> list[str]:
+        """The quality metrics that a test set has scores in, the study's first one first."""
+        found = {metric for _, on, metric in self.scores if on == test}
+        return [
+            m
+            for m in [*self.study["metrics"], "cter_instance", "cter_aggregate", "mqm"]
+            if m in found
+        ]
+
+    @cached_property
+    def main_tests(self) -> list[str]:
+        """Those with a score table of their own; domains share one."""
+        scored = [test for test in self.study["tests"] if self.metrics(test)]
+        return [t for n, t in enumerate(scored) if not n or t not in self.study["domains"]]
 
     @cached_property
     def journals(self) -> dict[str, list[Event]]:
@@ -59,12 +122,26 @@ class Results:
         found = optional_json(self.layout.system(system).tuning)
         return found["chosen"] if found and self.systems[system]["tune"] else {}
 
-    def failures(self, since: float = 0) -> dict[Path, str]:
-        """The error in each job's log."""
-        found = {}
-        for log in sorted(self.layout.logs.rglob("*.log")):
-            lines = log.read_text("utf-8").split("\n") if log.stat().st_mtime >= since else []
-            for line in lines:
-                if line.startswith("ERROR: "):
-                    found[log] = line.removeprefix("ERROR: ")
-        return found
+    @cached_property
+    def failures(self) -> dict[Path, str]:
+        """The error in the log of each job of the latest run."""
+        logs = (log for log in sorted(self.layout.logs.rglob("*.log")) if self.is_new(log))
+        return {
+            log: line.removeprefix("ERROR: ")
+            for log in ([] if self.finished else logs)
+            for line in log.read_text("utf-8", "replace").split("\n")
+            if line.startswith("ERROR: ")
+        }
+
+    def status(self, system: str, running: bool) -> str:
+        """Empty for a system that has all its translations."""
+        for log in self.failures:
+            if system in log.relative_to(self.layout.logs).with_suffix("").parts[1:2]:
+                return "failed"
+        if all(self.is_translated(system, test) for test in self.systems[system]["tests"]):
+            return ""
+        events = self.journals.get(system)
+        if events and events[-1]["event"] != "finished":
+            state = "running" if running and events[-1]["time"] >= self.began else "stopped"
+            return f"{state} at update {events[-1]['update']:,} of {events[0]['updates']:,}"
+        return "waiting" if running else "not run"

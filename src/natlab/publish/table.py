@@ -1,22 +1,76 @@
-"""The score table, for a terminal."""
+"""The score table of a test set, and the summary that a run ends with."""
 
+from itertools import groupby
+
+from natlab.evaluation.health import WORDING
+from natlab.evaluation.measure import lower_is_better
+from natlab.evaluation.significance import LEVEL
+from natlab.publish.page import BETTER, LABELS, WORSE, Cell, Table, cell
 from natlab.publish.results import Results
+from natlab.tables import Row
 
 
-def score_table(results: Results) -> str:
-    metrics = results.study["metrics"]
-    values = {(s.test, s.system, s.metric): s.value for s in results.scores if s.metric in metrics}
-    tables = []
-    for test in dict.fromkeys(test for test, _, _ in values):
-        rows = [[test, "data", *metrics]]
-        for system in results.systems:
-            found = [values.get((test, system, metric)) for metric in metrics]
-            if any(value is not None for value in found):
-                cells = ["-" if value is None else f"{value:.2f}" for value in found]
-                rows.append([system, results.training_data(system), *cells])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        aligns = "<<" + ">" * len(metrics)
-        formats = [f"{align}{width}" for align, width in zip(aligns, widths, strict=True)]
-        tables.append("\n".join("  ".join(map(format, row, formats)) for row in rows))
-    note = ["The data are synthetic."] if results.study["synthetic"] else []
-    return "\n\n".join(tables + note)
+def _column(results: Results, test: str, metric: str, systems: list[str]) -> list[Cell]:
+    baseline, sign = results.study["baseline"], -1 if lower_is_better(metric) else 1
+    values = {system: results.scores.get((system, test, metric)) for system in systems}
+    best = max(sign * value for value in values.values() if value is not None)
+    tested = results.table("significance", baseline=baseline, test=test, metric=metric)
+    marks, hints = {}, {}
+    for row in tested:
+        marks[row["system"]] = (BETTER if sign * row["delta"] > 0 else WORSE) * (row["p"] < LEVEL)
+        interval = f"{row['low']:+.2f} to {row['high']:+.2f}"
+        hints[row["system"]] = (
+            f"{row['delta']:+.2f} ({interval}) against {baseline}, p = {row['p']:.3f}"
+        )
+    marks[baseline] = "†" * (set(marks.values()) == {WORSE})
+    return [
+        cell(None)
+        if v is None
+        else Cell(f"{v:.2f}", True, sign * v == best, marks.get(s, ""), hints.get(s, ""))
+        for s, v in values.items()
+    ]
+
+
+def score_table(results: Results, test: str, running: bool = False) -> Table:
+    systems = [name for name, system in results.systems.items() if test in system["tests"]]
+    metrics, baseline = results.metrics(test), results.study["baseline"]
+    columns = {"System": list(map(cell, systems))}
+    columns["Training data"] = [cell(results.training_data(system)) for system in systems]
+    columns |= {LABELS[metric]: _column(results, test, metric, systems) for metric in metrics}
+    if speeds := {row["system"]: row["speedup"] for row in results.table("speed", test=test)}:
+        found = map(speeds.get, systems)
+        columns["Speed-up"] = [Cell(f"{v:.1f}\u00d7" if v else "", number=True) for v in found]
+    if any(statuses := [results.status(system, running) for system in systems]):
+        columns["Status"] = list(map(cell, statuses))
+
+    notes = [
+        f"{BETTER} better or {WORSE} worse than {baseline} with p < {LEVEL} by paired bootstrap; "
+        f"† {baseline} leads every other system so."
+    ]
+    for metric in metrics:
+        rows = (row for row in results.score_rows if row[1:3] == (test, metric))
+        notes += [f"{LABELS[metric]}: {text}" for text in dict.fromkeys(row[4] for row in rows)]
+    title = f"Scores on {test}" + " (synthetic data)" * results.study["synthetic"]
+    return Table(title, list(columns), list(map(list, zip(*columns.values(), strict=True))), notes)
+
+
+def faults(results: Results) -> list[Row]:
+    """The rows of health.tsv that found something, by kind and the worst first."""
+    rows = [row for row in results.table("health") if row["count"]]
+    return sorted(rows, key=lambda row: (list(WORDING).index(row["check"]), -row["count"]))
+
+
+def finding(row: Row) -> str:
+    return f"{row['count']:,.0f} {WORDING[row['check']]}: {row['detail']}"
+
+
+def summary(results: Results) -> str:
+    parts = [score_table(results, test).text() for test in results.main_tests]
+    if found := faults(results):
+        lines = [f"Output health (all in {results.layout.table('health')})"]
+        for _, rows in groupby(found, key=lambda row: row["check"]):
+            worst, *others = rows
+            more = f" (and {len(others)} more files)" if others else ""
+            lines.append(f"  {worst['system']} on {worst['test']}: {finding(worst)}{more}")
+        parts.append("\n".join(lines))
+    return "\n\n".join(parts)

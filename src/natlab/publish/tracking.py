@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
@@ -15,11 +14,13 @@ from natlab.files import digest, fingerprint
 from natlab.provenance import provenance
 from natlab.publish import store
 from natlab.publish.results import Results
+from natlab.tables import COLUMNS
 
 if TYPE_CHECKING:
     from mlflow.entities import Metric, Run
 
 SYSTEM, IDENTITY = "natlab.system", "natlab.identity"
+KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on the runs
 CURVES = {"loss": "train", "validation": "valid"}  # journal events, and their metrics' prefixes
 
 
@@ -49,7 +50,7 @@ class Publisher:
             self.client.restore_experiment(found.experiment_id)
         place = artifacts and f"{artifacts}/{safe_key(name).replace(' ', '_')}"
         self.experiment = (
-            found.experiment_id if found else self.client.create_experiment(name, place)
+            found.experiment_id if found else self.client.create_experiment(name, place, KIND)
         )
 
     def _parameters(self, system: str) -> dict[str, str]:
@@ -128,26 +129,43 @@ class Publisher:
 
         run, entry = self.curves(system, "FINISHED"), self.results.systems[system]
         metrics, tags = [], _flat({"tuned": self.results.tuning(system)})
-        for score in (score for score in self.results.scores if score.system == system):
-            key = safe_key(score.metric, score.test)
-            tags[safe_key("signature", score.metric, score.test)] = score.signature
-            if run.data.metrics.get(key) != score.value:
-                metrics.append(Metric(key, score.value, int(time.time() * 1000), 0))
-
-        own = self.layout.system(system)
-        files: dict[Path, str | None] = dict.fromkeys(self.layout.shared_artifacts())
-        files |= {own.translation(test): "translations" for test in entry["tests"]}
-        files |= {} if entry["outputs"] else dict.fromkeys(own.model.glob("[!.]*"), "model")
-        for path, folder in files.items():
-            key, content = f"natlab.file.{fingerprint(folder, path.name)}", digest(path)[:16]
-            if run.data.tags.get(key) != content:
-                self.client.log_artifact(run.info.run_id, str(path), folder)
-                tags[key] = content
+        for key, value in self._numbers(system):
+            if run.data.metrics.get(key) != value:
+                metrics.append(Metric(key, value, int(time.time() * 1000), 0))
+        for row in self.results.table("scores", system=system):
+            if row["metric"] in self.results.study["metrics"]:
+                tags[safe_key("signature", row["metric"], row["test"])] = row["signature"]
         tags |= {
             safe_key("sha256", test): digest(self.layout.test(test)) for test in entry["tests"]
         }
+
+        own, tables = self.layout.system(system), self.results.study["tables"]
+        groups = {
+            "": [self.layout.report, self.layout.settings],
+            "tables": list(map(self.layout.table, tables)),
+            "translations": list(map(own.translation, entry["tests"])),
+            "model": [] if entry["outputs"] else sorted(own.model.glob("[!.]*")),
+        }
+        for folder, files in groups.items():
+            key = f"natlab.sent.{folder or 'report'}"
+            tags[key] = fingerprint([(file.name, digest(file)) for file in files])
+            for file in files if run.data.tags.get(key) != tags[key] else []:
+                self.client.log_artifact(run.info.run_id, str(file), folder or None)
         self._log(run, metrics, tags)
         return run.info.run_id
+
+    def _numbers(self, system: str) -> Iterator[tuple[str, float]]:
+        """A score is `metric/test`; any other number is `table/what its row is about/column`."""
+        for table in self.results.study["tables"]:
+            labels, columns, _ = COLUMNS[table]
+            for row in self.results.table(table, system=system):
+                if table == "scores":
+                    yield safe_key(row["metric"], row["test"]), row["value"]
+                # Beyond the scores, repetition would multiply the keys tenfold; it is in the files.
+                elif not row.get("metric", "").startswith("repeat_"):
+                    about = [row[label] for label in labels if label != "system"]
+                    values = ((c, row[c]) for c in columns if row[c] is not None)
+                    yield from ((safe_key(table, *about, c), value) for c, value in values)
 
 
 @contextmanager

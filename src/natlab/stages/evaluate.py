@@ -1,40 +1,101 @@
-"""Scoring translations."""
+"""Measuring translations. Each job saves statistics for every sentence."""
 
-import json
-from collections import defaultdict
-from dataclasses import asdict
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from statistics import fmean
 
 from natlab.data.codec import Languages
-from natlab.data.read import read_lines, read_own_tsv
+from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
-from natlab.evaluation.surface import Score, Scorer
-from natlab.files import read_json, write_json, write_lines
+from natlab.errors import UserError
+from natlab.evaluation.cache import Segment
+from natlab.evaluation.measure import Key, Measured, save_measures
 from natlab.stages import Settings
+from natlab.stages.gpus import claim_card
 
 
-def score(settings: Settings, test: Path, text: Path, details: list[Path], result: Path) -> None:
-    references, lines = TextSet.load(test).references, list(read_lines(text))
+def save_for(settings: Settings, result: Path, found: Mapping[str, Measured]) -> None:
+    save_measures(result, {(settings["system"], settings["test"], m): v for m, v in found.items()})
+
+
+def score(settings: Settings, test: Path, text: Path, result: Path) -> None:
+    from natlab.evaluation.surface import Scorer
+
+    metric, languages = settings["metric"], Languages.from_dict(settings["languages"])
+    scorer = Scorer(metric, TextSet.load(test).references, languages)
+    save_for(settings, result, {metric: scorer(list(read_lines(text)))})
+
+
+def repetition(settings: Settings, text: Path, result: Path) -> None:
+    from natlab.evaluation.repetition import repetition
+
     languages = Languages.from_dict(settings["languages"])
-    metrics = settings["metrics"] if references else []
-    scores = {metric: Scorer(metric, references, languages)(lines) for metric in metrics}
-    write_json(result, {k: asdict(v) for k, v in (scores | _mean_details(details)).items()})
+    save_for(settings, result, repetition(list(read_lines(text)), languages))
 
 
-def _mean_details(files: list[Path]) -> dict[str, Score]:
-    """The mean of each number that a method reports on its sentences."""
-    found: dict[str, list[float]] = defaultdict(list)
-    for (line,) in (row for file in files for row in read_own_tsv(file)):
-        for name, value in (item for part in json.loads(line) for item in part.items()):
-            if isinstance(value, int | float):
-                found[name].append(value)
-    return {name: Score(fmean(values), "mean of sentences") for name, values in found.items()}
+def cter(settings: Settings, text: Path, result: Path) -> None:
+    from natlab.evaluation.cter import Compounds
+
+    lines, files = list(read_lines(text)), {k: Path(v) for k, v in settings["files"].items()}
+    save_for(settings, result, Compounds(**files, lines=len(lines)).error_rates(lines))
 
 
-def table(settings: Settings, results: list[Path], scores: Path) -> None:
-    rows = ["system\ttest\tmetric\tvalue\tsignature"]
-    for (system, test), result in zip(settings["results"], results, strict=True):
-        for metric, found in read_json(result).items():
-            rows.append(f"{system}\t{test}\t{metric}\t{found['value']:.4f}\t{found['signature']}")
-    write_lines(scores, rows)
+def _segments(text: Path, test: TextSet) -> Iterator[Segment]:
+    for index, line in enumerate(read_lines(text)):
+        reference = test.references[0][index] if test.references else None
+        yield Segment(test.sources[index] if test.sources else None, reference, line)
+
+
+def _judge_all(
+    settings: Settings,
+    tests: list[Path],
+    texts: list[Path],
+    judge: Callable[[list[Segment]], tuple[list, str]],
+) -> dict[Key, Measured]:
+    """Every system in one call, so that a model loads once and equal sentences are judged once."""
+    loaded = {folder: TextSet.load(folder) for folder in set(tests)}
+    groups = [list(_segments(text, loaded[test])) for text, test in zip(texts, tests, strict=True)]
+    scores, signature = judge([segment for group in groups for segment in group])
+    metric, remaining, measures = settings["metric"], iter(scores), {}
+    for (system, test), group in zip(settings["translated"], groups, strict=True):
+        mine = [next(remaining) for _ in group]
+        if missing := mine.count(None):
+            logging.warning(f"{metric} has no score for {missing} lines of {system} on {test}.")
+        label = f"{signature}|missing:{missing}" if metric == "gemba" else signature
+        measures[system, test, metric] = Measured.of("mean", mine, label)
+    if scores and all(found is None for found in scores):
+        raise UserError(f"No answer of the judge held a score ({signature}). Try another model.")
+    return measures
+
+
+def neural(
+    settings: Settings,
+    tests: list[Path],
+    texts: list[Path],
+    cache: Path,
+    result: Path,
+    options: Settings,
+    machine: Settings,
+) -> None:
+    from natlab.evaluation.neural import NeuralOptions, neural_scores
+
+    metric, chosen, device = (
+        settings["metric"],
+        NeuralOptions(**options[settings["metric"]]),
+        machine["device"],
+    )
+    with claim_card(machine["cards"], machine["jobs_per_gpu"]):
+        found = _judge_all(
+            settings, tests, texts, lambda s: neural_scores(metric, s, chosen, cache, device)
+        )
+    save_measures(result, found)
+
+
+def gemba(
+    settings: Settings, tests: list[Path], texts: list[Path], cache: Path, result: Path
+) -> None:
+    from natlab.evaluation.gemba import GembaOptions, gemba_scores
+
+    pair, options = (settings["source"], settings["target"]), GembaOptions(**settings["options"])
+    found = _judge_all(settings, tests, texts, lambda s: gemba_scores(s, *pair, options, cache))
+    save_measures(result, found)

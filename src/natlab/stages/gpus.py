@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -22,28 +22,31 @@ def visible_cards() -> list[str]:
     return reply.stdout.split() if reply.returncode == 0 else []
 
 
-@contextmanager
-def claim_card(cards: list[str], jobs_per_gpu: int) -> Iterator[None]:
-    """Hold a place on the emptiest card, and hide the others. A killed job's place comes free.
+def _take_place(stack: ExitStack, cards: list[str], places: list[list[FileLock]]) -> str:
+    while True:
+        for locks in zip(*places, strict=True):  # every card's first place, then the second
+            for card, lock in zip(cards, locks, strict=True):
+                with suppress(Timeout):
+                    stack.enter_context(lock.acquire(blocking=False))
+                    return card
+        time.sleep(1)  # another study has them all
 
-    With no cards to choose from, as under a scheduler, it does nothing.
+
+@contextmanager
+def claim_card(cards: list[str], jobs_per_gpu: int, alone: bool = False) -> Iterator[None]:
+    """Hold a place on the emptiest card, or with `alone` all of one card's, and hide the others.
+
+    A killed job's places come free. With no cards to choose from, as under a scheduler, it does
+    nothing.
     """
     folder = Path(tempfile.gettempdir()) / f"natlab-gpus-{os.getuid()}"
-    places = [
-        (card, FileLock(folder / f"{card}-{n}")) for n in range(jobs_per_gpu) for card in cards
-    ]
-    if not places:
+    places = [[FileLock(folder / f"{card}-{n}") for n in range(jobs_per_gpu)] for card in cards]
+    with ExitStack() as stack:
+        if cards and alone:
+            for lock in places[0]:
+                stack.enter_context(lock)
+        if cards:
+            os.environ["CUDA_VISIBLE_DEVICES"] = (
+                cards[0] if alone else _take_place(stack, cards, places)
+            )
         yield
-        return
-    while True:
-        for card, lock in places:
-            with suppress(Timeout):
-                lock.acquire(blocking=False)
-            if lock.is_locked:
-                os.environ["CUDA_VISIBLE_DEVICES"] = card
-                try:
-                    yield
-                finally:
-                    lock.release()
-                return
-        time.sleep(1)  # another study has them all

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def running_on(machine: Settings) -> "Iterator[Runtime]":
-    with claim_card(machine["cards"], machine["jobs_per_gpu"]):
+    with claim_card(machine["cards"], machine["jobs_per_gpu"], machine.get("alone", False)):
         from natlab.engine.device import open_runtime
 
         yield open_runtime(machine["device"], machine["capture"])

@@ -4,11 +4,10 @@ import logging
 import select
 import signal
 import sys
-import time
 from pathlib import Path
 
 from natlab.errors import UserError
-from natlab.files import write_json, write_lines
+from natlab.files import write_json
 from natlab.publish.results import Results
 from natlab.publish.tracking import publishing
 from natlab.stages import Settings
@@ -17,10 +16,10 @@ SECONDS_BETWEEN_UPDATES = 5
 STATUS = {"finished": "FINISHED", "diverged": "FAILED", "interrupted": "KILLED"}
 
 
-def report(settings: Settings, study: Path, page: Path) -> None:
-    from natlab.publish.report import render
+def report(settings: Settings, study: Path) -> None:
+    from natlab.publish.report import write_report
 
-    write_lines(page, [render(Results(study))])
+    write_report(Results(study))
 
 
 def publish(settings: Settings, study: Path, receipt: Path) -> None:
@@ -33,16 +32,16 @@ def publish(settings: Settings, study: Path, receipt: Path) -> None:
 def watch(study: Path) -> None:
     """Send training curves as they grow, until standard input closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver says when to stop
-    began, closed = time.time(), False
+    closed = False
     sent: dict[str, tuple[float, str]] = {}
     while not closed:
         closed = bool(select.select([sys.stdin], [], [], SECONDS_BETWEEN_UPDATES)[0])
         results, now = Results(study), {}
         for system, events in results.journals.items():
-            if events and events[-1]["time"] > began:
+            if events and events[-1]["time"] > results.began:
                 status = STATUS.get(events[-1]["event"], "FAILED" if closed else "RUNNING")
                 now[system] = events[-1]["time"], status
-        if now == sent or (closed and _published_since(results, began)):
+        if now == sent or (closed and results.is_new(results.layout.published)):
             continue
         try:
             with publishing(results) as publisher:
@@ -51,8 +50,3 @@ def watch(study: Path) -> None:
             sent = now
         except UserError as error:
             logging.info(error)
-
-
-def _published_since(results: Results, began: float) -> bool:
-    receipt = results.layout.published
-    return receipt.exists() and receipt.stat().st_mtime > began

@@ -92,7 +92,10 @@ def _train(
     bleu = Scorer("bleu", valid.references, codec.languages)
 
     def validate(searcher: Any) -> float:
-        return bleu([line.text for line in Translator(searcher, codec).from_ids(sources)]).value
+        return (
+            bleu([line.text for line in Translator(searcher, codec).from_ids(sources)]).over()
+            or 0.0
+        )
 
     training = Training(
         blueprint=blueprint,

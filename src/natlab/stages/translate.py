@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product, tee
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from natlab.data.read import read_own_tsv
 from natlab.data.sets import TextSet
+from natlab.evaluation.measure import Measured
 from natlab.files import copy, digest, fingerprint, read_json, replacing, write_json, write_lines
 from natlab.stages import Settings
+from natlab.stages.evaluate import save_for
 from natlab.stages.machine import running_on
 
 if TYPE_CHECKING:
@@ -42,6 +45,7 @@ def translate(
     test: Path,
     text: Path,
     details: Path,
+    result: Path,
     machine: Settings,
 ) -> None:
     with translating(model, with_tuning(settings, tuning), machine) as translator:
@@ -49,6 +53,15 @@ def translate(
     write_lines(text, (line.text for line in lines))
     facts = [line.details for line in lines]
     write_lines(details, (json.dumps(f, ensure_ascii=False) for f in facts) if any(facts) else [])
+    save_for(settings, result, _numbers(facts))
+
+
+def _numbers(facts: list[list[dict]]) -> dict[str, Measured]:
+    """Each number that a method reports on its sentences is a metric."""
+    items = (item for parts in facts for part in parts for item in part.items())
+    names = dict.fromkeys(name for name, value in items if isinstance(value, int | float))
+    means = {n: [fmean(p[n] for p in parts) if parts else None for parts in facts] for n in names}
+    return {name: Measured.of("mean", means[name], "mean of sentences") for name in names}
 
 
 def tune(settings: Settings, model: Path, valid: Path, tuning: Path, machine: Settings) -> None:
@@ -63,7 +76,7 @@ def tune(settings: Settings, model: Path, valid: Path, tuning: Path, machine: Se
         scores = []
         for choice in grid:
             lines = translator.using(settings["decode"] | choice)(text.sources or [])
-            scores.append(bleu([line.text for line in lines]).value)
+            scores.append(bleu([line.text for line in lines]).over() or 0.0)
     tried = [{"decode": choice, "bleu": score} for choice, score in zip(grid, scores, strict=True)]
     write_json(tuning, {"chosen": grid[scores.index(max(scores))], "tried": tried})
 

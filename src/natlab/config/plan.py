@@ -1,0 +1,100 @@
+"""What a study will measure, and the files that will hold it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from natlab.config.study import Study
+from natlab.data.parts import has_reference, has_source
+
+FORMAT = 1  # of study.json
+SURFACE = ("bleu", "chrf", "bleu_moses", "bleu_moses_lc")
+Pair = tuple[str, str]  # a system and a test set
+
+
+class Plan:
+    def __init__(self, study: Study) -> None:
+        self.study, self.layout = study, study.layout
+        self.metrics = list(dict.fromkeys(study.entry.metrics))
+        pairs = [(system, test) for system in study.systems for test in study.tests_of(system)]
+        self.translated = [pair for pair in pairs if pair[0] in study.listed]
+        self.swept = [pair for pair in pairs if pair[0] not in study.listed]
+        against_baseline = [(system, study.baseline) for system in study.listed]
+        compared = dict.fromkeys([*against_baseline, *study.entry.compare])
+        self.compared = [pair for pair in compared if pair[0] != pair[1]]
+
+    def applies(self, metric: str, test: str) -> bool:
+        """Whether the test set has the text that a metric needs."""
+        part, gemba = self.study.part(test), self.study.entry.gemba
+        reference_free = metric == "gemba" and gemba and not gemba.use_reference
+        if metric in ("comet", "gemba") and not has_source(part):
+            return False
+        return bool(reference_free or has_reference(part))
+
+    def judged(self, metric: str) -> list[Pair]:
+        """For a metric that takes all systems in one job. No judge is paid for a sweep."""
+        pairs = self.translated + ([] if metric == "gemba" else self.swept)
+        return [pair for pair in pairs if self.applies(metric, pair[1])]
+
+    def results(self, pairs: list[Pair]) -> list[Path]:
+        """The files that hold these translations' measurements; some hold others' too."""
+        study, files = self.study, []
+        for metric in self.metrics:
+            if metric in SURFACE:
+                able = (pair for pair in pairs if self.applies(metric, pair[1]))
+                files += [self.layout.system(s).result(metric, t) for s, t in able]
+            elif set(pairs) & set(self.judged(metric)):
+                files.append(self.layout.result(metric))
+        if study.mqm and study.mqm.annotations and any(t == study.mqm.test for _, t in pairs):
+            files.append(self.layout.result("mqm"))
+        for system, test in pairs:
+            rules = ["cter"] * ("cter" in study.part(test)) + ["repetition"]
+            rules += [] if study.systems[system].outputs else ["details"]
+            files += [self.layout.system(system).result(rule, test) for rule in rules]
+        return files
+
+    def timed(self) -> list[Pair]:
+        study = self.study
+        if not study.speed:
+            return []
+        pairs = [(system, str(study.speed.test)) for system in study.listed]
+        pairs += self.swept + [(study.baseline, test) for _, test in self.swept]
+        return [pair for pair in dict.fromkeys(pairs) if not study.systems[pair[0]].outputs]
+
+    def tables(self) -> list[str]:
+        study = self.study
+        optional = {
+            "speed": study.speed,
+            "length_distribution": study.recipes,
+            "domains": study.entry.domains,
+            "noise": study.noisy,
+            "sweeps": study.sweeps,
+            "mqm": study.mqm and study.mqm.annotations,
+        }
+        always = ["scores", "significance", "repetition", "lengths", "health"]
+        return always + [name for name, wanted in optional.items() if wanted]
+
+    def resolved(self) -> dict[str, Any]:
+        """What is saved with the results, and all that the report and the publisher know."""
+        study = self.study
+        per_system = ("model", "training", "distil", "train")
+        return {k: v for k, v in asdict(study.entry).items() if k not in per_system} | {
+            "format": FORMAT,
+            "synthetic": study.texts.synthetic,
+            "corpora": study.corpora,
+            "valid": study.valid,
+            "tests": study.tests,
+            "noisy": study.noisy,
+            "baseline": study.baseline,
+            "metrics": self.metrics,
+            "teachers": study.teachers,
+            "sweeps": study.sweeps,
+            "speed": study.speed and asdict(study.speed),
+            "mqm": study.mqm and asdict(study.mqm),
+            "systems": {
+                name: asdict(study.systems[name]) | {"tests": study.tests_of(name)}
+                for name in study.listed
+            },
+            "tables": self.tables(),
+            "results": list(map(str, self.results(self.translated))),
+        }

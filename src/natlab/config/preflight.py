@@ -1,0 +1,47 @@
+"""Finding, before any job, the faults that would otherwise show only after days of training.
+
+A rule cannot be this gate. As a plain input it would rerun training for each new test set; as an
+`ancient` one, Snakemake stops checking whether the jobs after it are out of date.
+"""
+
+import sys
+from pathlib import Path
+
+from natlab.config.plan import Plan
+from natlab.data.parts import files_of, read_rows
+from natlab.data.sets import TextSet
+from natlab.errors import UserError
+from natlab.evaluation.cter import Compounds
+from natlab.evaluation.gemba import check_gemba
+from natlab.evaluation.neural import check_neural
+from natlab.files import fingerprint, write_json
+from natlab.layout import TRAIN
+
+
+def preflight(plan: Plan) -> None:
+    study, entry = plan.study, plan.study.entry
+    for test in [*study.tests, *study.noisy]:
+        text = TextSet.read(study.part(test))
+        for system in study.systems.values():
+            if test in system.outputs:
+                text.read_outputs(Path(system.outputs[test].file))
+        if files := study.part(test).get("cter"):
+            Compounds(**{kind: Path(name) for kind, name in files.items()}, lines=len(text))
+    # The study's own corpus is read by the rule that every training waits for.
+    for part in (part for name, parts in study.corpora.items() if name != TRAIN for part in parts):
+        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime) for file in files_of(part)]
+        mark = study.layout.store / "checked" / fingerprint(stamps)
+        if not mark.exists():  # a corpus distilled elsewhere may be large
+            write_json(mark, {"pairs": sum(1 for _ in read_rows(part))})
+
+    # A judge that is not ready fails its own job and no other, but it is worth knowing now.
+    for metric in plan.metrics:
+        try:
+            if metric == "gemba" and entry.gemba:
+                check_gemba(entry.gemba)
+            elif metric == "comet" or metric == "bleurt":
+                check_neural(metric, getattr(entry, metric))
+        except UserError as error:
+            print(
+                f"natlab: {metric} will fail unless its scores are cached. {error}", file=sys.stderr
+            )

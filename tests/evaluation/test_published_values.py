@@ -1,0 +1,78 @@
+"""Every expected value of the kinds that natlab computes, from the published files."""
+
+import csv
+from functools import cache
+
+import pytest
+
+from natlab.data.codec import Languages
+from natlab.data.read import read_lines
+from natlab.errors import UserError
+from natlab.evaluation.cter import Compounds
+from natlab.evaluation.repetition import repetition
+from natlab.evaluation.surface import Scorer
+
+SURFACE = {"bleu-13a": "bleu", "bleu-zh": "bleu", "bleu-moses": "bleu_moses", "chrf": "chrf"}
+
+
+def languages(file):
+    return Languages(source="xx", target=file.name.removesuffix(".gz").rpartition(".")[2])
+
+
+@cache
+def scorer(metric, *references):
+    return Scorer(metric, [list(read_lines(file)) for file in references], languages(references[0]))
+
+
+@cache
+def repeats(file):
+    return repetition(list(read_lines(file)), languages(file))
+
+
+def measure(shared, row):
+    file, metric = shared / row["file"], row["metric"].replace("-", "_").removesuffix("gram")
+    references, lines = (
+        [shared / name for name in row["reference"].split(",")],
+        list(read_lines(file)),
+    )
+    if row["how"] in SURFACE:
+        return scorer(SURFACE[row["how"]], *references)(lines)
+    if row["how"] == "cter":
+        tables = (references[0].with_name(name) for name in ("lexicon.tsv", "atom-classes.tsv"))
+        return Compounds(references[0], *tables, len(lines)).error_rates(lines)[metric]
+    return repeats(file)[metric]
+
+
+@pytest.mark.parametrize("how", [*SURFACE, "adjacent-moses", "ngram-moses", "cter"])
+def test_expected_values(shared, how):
+    with (shared / "expected.tsv").open() as file:
+        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["how"] == how]
+    assert rows
+    for row in rows:
+        digits = len(row["value"].partition(".")[2])
+        assert f"{measure(shared, row).over():.{digits}f}" == row["value"], row
+
+
+def test_missing_hypotheses_are_refused():
+    with pytest.raises(UserError, match="10 translations for 50 references"):
+        Scorer("bleu", [["a b c d"] * 50], Languages(source="de", target="en"))(["a b c d"] * 10)
+
+
+@pytest.mark.parametrize(
+    "language, tokeniser",
+    [("zh-CN", "zh"), ("ja", "ja-mecab"), ("ko", "ko-mecab"), ("th", "char"), ("de", "13a")],
+)
+def test_the_target_language_picks_the_tokeniser(language, tokeniser):
+    assert (
+        f"|tok:{tokeniser}"
+        in Scorer("bleu", [["a"]], Languages(source="en", target=language))(["a"]).signature
+    )
+
+
+def test_lowercased_moses_bleu_ignores_case_and_says_so():
+    pair, lines = Languages(source="de", target="en"), ["It isn't a big dog, is it?"]
+    cased, lowered = (
+        Scorer(m, [lines], pair)([lines[0].upper()]) for m in ("bleu_moses", "bleu_moses_lc")
+    )
+    assert cased.over() < 20 and lowered.over() == pytest.approx(100)
+    assert "case:lc" in lowered.signature and "tok:moses" in lowered.signature
