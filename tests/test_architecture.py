@@ -45,4 +45,5 @@ def test_imports_run_down_the_layers(path):
         assert used.isdisjoint(CORE[:5])
     if layer(path) in CORE and path.name != "downloads.py":
         allowed = {"natlab", "torch", "numpy", "safetensors", "subword_nmt", "sacremoses", "regex"}
+        allowed |= {"triton"} if path.stem.endswith("_kernels") else set()
         assert {parts[0] for parts in imports(tree.body)} <= allowed | sys.stdlib_module_names

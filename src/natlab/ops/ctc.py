@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from natlab.ops import shapes
+from natlab.ops import kernels, shapes
 
 
 def ctc_log_likelihood(
@@ -37,6 +37,10 @@ def ctc_alignment(
     best = _sweep(scores, skips, torch.zeros_like(lengths), torch.maximum) + scores
     stay, step, skip = _sources(F.pad(best[:-1], (2, 0), value=-inf), skips)
     moves = torch.where(skip > torch.maximum(stay, step), 2, step > stay)  # [frame, batch, state]
+    if kernels.usable(scores):
+        from natlab.ops import ctc_kernels
+
+        return ctc_kernels.backtrack(moves, 2 * lengths)
     states = [2 * lengths[:, None]]
     for move in reversed(moves.unbind()):
         states.append(states[-1] - move.gather(1, states[-1]))
@@ -80,6 +84,10 @@ def _sweep(
     previous = F.pad(
         torch.full_like(skips, -inf).scatter_(1, start[:, None], 0.0), (2, 0), value=-inf
     )
+    if kernels.usable(scores):
+        from natlab.ops import ctc_kernels
+
+        return ctc_kernels.sweep(scores, skips, previous, best=combine is torch.maximum)
     arrivals = scores.new_empty(scores.shape)
     for arrival, score in zip(arrivals, scores, strict=True):
         stay, step, skip = _sources(previous, skips)

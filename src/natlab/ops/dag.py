@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from natlab.ops import shapes
+from natlab.ops import kernels, shapes
 
 # A less probable link counts as this probable. So a path exists even where links underflowed, and
 # a link's gradient, at most 1 / link, fits float32 with room for loss scaling.
 LINK_FLOOR = 1e-30
 
-# The likelihood sums over links by multiplying float64 matrices, which is much quicker than
-# logsumexp but spans only some 1,400 nats. In a long sentence, the vertices that matter in the end
+# In PyTorch, the likelihood sums over links by multiplying float64 matrices: much quicker than
+# logsumexp, but it spans only some 1,400 nats. In a long sentence, vertices that matter in the end
 # can lie further than that below the best so far. So each step is computed at several scales, or
 # bands, and each vertex takes the first band in which its sum is large enough to be accurate.
 _LOWEST, _HIGHEST = -600.0, 500.0  # logarithms of the weights that a band holds
@@ -50,9 +50,13 @@ def dag_log_likelihood(
     lengths: Tensor,  # [batch] tokens, from 2 to `vertices`
 ) -> Tensor:  # [batch]
     """Sum over every path."""
-    return _ForwardBackward.apply(
-        _step_scores(emissions, vertices, lengths), links, vertices, lengths
-    )
+    scores = _step_scores(emissions, vertices, lengths)
+    if kernels.usable(scores, links):
+        from natlab.ops import dag_kernels
+
+        moves = log_links(links.detach(), vertices)
+        return dag_kernels.ForwardBackward.apply(scores, links, moves, vertices, lengths)
+    return _ForwardBackward.apply(scores, links, vertices, lengths)
 
 
 @torch.no_grad()
@@ -99,6 +103,10 @@ def best_scores(
     moves: Tensor,  # [batch, vertex, vertex] from `log_links`
 ) -> Tensor:  # [step, batch, vertex]
     """The score of the best path from the first vertex to each vertex at each step."""
+    if kernels.usable(scores, moves):
+        from natlab.ops import dag_kernels
+
+        return dag_kernels.prefixes(scores, moves, best=True)
     best = scores.new_full(scores.shape, -inf)
     best[0, :, 0] = scores[0, :, 0]
     for step in range(1, min(len(scores), moves.shape[1])):
@@ -115,6 +123,10 @@ def backtrack(
     lengths: Tensor,  # [batch]
 ) -> Tensor:  # [batch, step] vertices; the last vertex at padding
     """The best path of `lengths` vertices that ends at the last vertex."""
+    if kernels.usable(best, moves):
+        from natlab.ops import dag_kernels
+
+        return dag_kernels.backtrack(best, moves, vertices, lengths)
     rows = torch.arange(len(moves), device=moves.device)
     before_end = shapes.within(lengths - 1, len(best))
     path = [vertices - 1]

@@ -1,0 +1,226 @@
+"""The Triton kernels against the PyTorch loops: on a GPU, and in Triton's interpreter."""
+
+import os
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from math import inf, nan
+from types import SimpleNamespace
+
+import pytest
+import torch
+from lattices import random_links
+from torch.testing import assert_close
+
+from natlab.ops import kernels
+from natlab.ops.ctc import ctc_alignment, ctc_log_likelihood
+from natlab.ops.dag import dag_alignment, dag_log_likelihood, force_emit
+from natlab.ops.shapes import within
+from natlab.search.dag import viterbi
+
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+DEVICE = "cpu" if INTERPRETED else "cuda"
+needs_triton = pytest.mark.skipif(
+    not find_spec("triton") and not os.environ.get("CI"), reason="needs Triton"
+)
+needs_gpu = pytest.mark.skipif(
+    INTERPRETED or not torch.cuda.is_available() or not find_spec("triton"),
+    reason="needs a GPU and Triton",
+)
+needs_device = needs_triton if INTERPRETED else needs_gpu
+
+GRAPHS = [(2, 2), (7, 7), (65, 4), (140, 6)]  # vertices, tokens
+LATTICES = [(1, 0), (1, 1), (9, 3), (100, 66)]  # frames, tokens
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def graphs(sizes, sharpness=1.0, padding=1):
+    """The arguments of DAT's functions, with NaN at padded emissions."""
+    vertices, lengths = torch.tensor(sizes).T
+    width, steps = int(vertices.max()) + padding, int(lengths.max()) + padding
+    real = within(vertices, width)[..., None] & within(lengths, steps)[:, None]
+    emissions = (-sharpness * torch.randn(real.shape).abs()).where(real, nan)
+    return emissions, random_links(vertices.tolist(), width, sharpness).float(), vertices, lengths
+
+
+def lattices(sizes):
+    """The arguments of CTC's functions, with NaN at padded emissions."""
+    frames, lengths = torch.tensor(sizes).T
+    width, tokens = int(frames.max()) + 1, int(lengths.max())
+    real = within(frames, width)[..., None] & within(1 + lengths, 1 + tokens)[:, None]
+    emissions = (-3 * torch.randn(real.shape).abs()).where(real, nan)
+    return emissions, torch.randint(1, 5, (len(sizes), tokens)), frames, lengths
+
+
+def outputs(function, arguments):
+    """The result and, if it is a likelihood, its gradients under uneven, scaled-up weights."""
+    arguments = [a.detach().requires_grad_(a.is_floating_point()) for a in arguments]
+    result = function(*arguments)
+    if not result.requires_grad:
+        return [result]
+    weights = 65536 * torch.linspace(1, -0.5, len(result), device=result.device)
+    gradients = torch.autograd.grad(result, [a for a in arguments if a.requires_grad], weights)
+    return [result.detach(), *(gradient / 65536 for gradient in gradients)]
+
+
+def through_kernels(function, arguments):
+    arguments = [a.to(DEVICE) for a in arguments]
+    with pytest.MonkeyPatch.context() as patch:
+        if INTERPRETED:
+            patch.setattr(kernels, "usable", lambda *_: True)
+        assert kernels.usable(arguments[0])
+        return [output.cpu() for output in outputs(function, arguments)]
+
+
+def assert_same_path(function, arguments):
+    assert_close(through_kernels(function, arguments), outputs(function, arguments))
+
+
+def assert_same_likelihood(function, arguments, rtol=1e-4):
+    actual = through_kernels(function, arguments)
+    expected = outputs(function, [a.double() if a.is_floating_point() else a for a in arguments])
+    assert_close(actual[0], expected[0].float(), rtol=1e-5, atol=1e-5)
+    assert_close(actual[1:], expected[1:], rtol=rtol, atol=1e-6, check_dtype=False)
+
+
+def search(links, scores, vertices):
+    return viterbi(links, scores, vertices, (vertices // 20).clamp_max(7), 7, 1.0)
+
+
+def every_call(graph_sizes, lattice_sizes):
+    graph, lattice = graphs(graph_sizes), lattices(lattice_sizes)
+    return [
+        (dag_log_likelihood, graph),
+        (dag_alignment, graph),
+        (search, (graph[1], graph[0][..., 0], graph[2])),
+        (ctc_log_likelihood, lattice),
+        (ctc_alignment, lattice),
+    ]
+
+
+@needs_device
+class TestAgainstPytorch:
+    @pytest.mark.parametrize(("sharpness", "padding"), [(1.0, 0), (8.0, 3)])
+    def test_dag_likelihood(self, sharpness, padding):
+        assert_same_likelihood(dag_log_likelihood, graphs(GRAPHS, sharpness, padding))
+
+    def test_dag_likelihood_under_force_emit(self):
+        emissions, *rest = graphs(GRAPHS)
+        path = dag_alignment(emissions, *rest)
+        forced = force_emit(emissions, path, torch.rand(path.shape) < 0.4)
+        assert_same_likelihood(dag_log_likelihood, (forced, *rest))
+
+    def test_dag_likelihood_where_links_underflowed(self):
+        emissions, links, *sizes = graphs([(6, 6), (9, 4)])
+        assert_same_likelihood(dag_log_likelihood, (emissions, 0 * links, *sizes))
+
+    def test_dag_likelihood_of_a_path_far_behind(self):
+        # Late vertices are far likelier, but the last word rules them out.
+        emissions, *rest = graphs([(70, 30)], padding=0)
+        emissions[:, :34] -= 30.0
+        emissions[:, 34:, -2] = -inf
+        assert_same_likelihood(dag_log_likelihood, (emissions, *rest), rtol=1e-3)
+
+    @pytest.mark.parametrize("tied", [False, True])
+    def test_dag_alignment(self, tied):
+        emissions, links, *sizes = graphs([(2, 2), (5, 5), (300, 4)])
+        if tied:
+            emissions, links = torch.zeros_like(emissions), torch.ones_like(links)
+        else:
+            emissions[:, :260, 2] -= 20.0  # so that a predecessor lies past the first tile
+        assert_same_path(dag_alignment, (emissions, links, *sizes))
+
+    def test_viterbi_search(self):
+        emissions, links, vertices, _ = graphs(GRAPHS, sharpness=2.0)
+        assert_same_path(search, (links, emissions[..., 0], vertices))
+
+    @pytest.mark.parametrize("sizes", [LATTICES, [(3, 0)]])
+    def test_ctc_likelihood(self, sizes):
+        assert_same_likelihood(ctc_log_likelihood, lattices(sizes), rtol=1e-3)
+
+    def test_ctc_alignment(self):
+        assert_same_path(ctc_alignment, lattices(LATTICES[2:]))
+
+    def test_a_diverged_model_gives_nan_and_paths_within_bounds(self):
+        for function, (first, *rest) in every_call([(9, 4)], [(9, 3)]):
+            result = through_kernels(function, (nan * first, *rest))[0]
+            valid = result.isnan() if result.is_floating_point() else (result >= 0) & (result < 9)
+            assert valid.all()
+
+
+@needs_gpu
+def test_the_widest_graphs_and_lattices():
+    for function, arguments in every_call([(4096, 12), (999, 40)], [(2048, 600), (500, 100)]):
+        if function in (dag_log_likelihood, ctc_log_likelihood):
+            assert_same_likelihood(function, arguments, rtol=2e-2)
+        else:
+            assert_same_path(function, arguments)
+
+
+@needs_gpu
+def test_a_replayed_cuda_graph_follows_its_inputs():
+    for function, arguments in every_call(GRAPHS, LATTICES):
+        arguments = [a.cuda() for a in arguments]
+        expected = outputs(function, [a.flip(0) for a in arguments])
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            actual = outputs(function, arguments)
+        for argument in arguments:
+            argument.copy_(argument.flip(0))
+        graph.replay()
+        assert_close(actual, expected)
+
+
+@needs_triton
+def test_comparisons_pass_in_the_interpreter():
+    # Triton reads the variable when it is imported, so this takes a process of its own.
+    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::TestAgainstPytorch"]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr
+
+
+@needs_triton
+@pytest.mark.skipif(INTERPRETED, reason="needs Triton's compiler")
+def test_kernels_compile_for_hopper_once_for_all_shapes(monkeypatch, tmp_path):
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    compiled, run = {}, triton.JITFunction.run
+
+    def compile_only(kernel, *arguments, **options):
+        result = run(kernel, *arguments, **options | {"warmup": True})
+        compiled[result.hash] = result
+
+    hopper = SimpleNamespace(
+        get_current_device=lambda: "hopper",
+        get_current_stream=lambda _: None,
+        get_current_target=lambda: GPUTarget("cuda", 90, 32),
+    )
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(triton.runtime.driver, "_active", hopper)
+    monkeypatch.setattr(triton.JITFunction, "run", compile_only)
+    monkeypatch.setattr(kernels, "usable", lambda *_: True)
+    # Left to itself, Triton compiles again for sizes of 1 or 16n, and for unaligned views.
+    for call in every_call(GRAPHS, LATTICES) + every_call([(15, 15)], [(14, 0)]):
+        outputs(*call)
+    assert len(compiled) == 7
+    for kernel in compiled.values():
+        # Races do not show in the interpreter. A sweep needs a barrier, and coherent loads.
+        assert bool(re.search(r"\b(gpu|ttg)\.barrier", kernel.asm["ttir"])) == (
+            kernel.name == "_sweep"
+        )
+        assert "ld.global.nc" not in kernel.asm["ptx"]
+
+
+def test_pytorch_takes_over_where_triton_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    monkeypatch.delitem(sys.modules, "natlab.ops.ctc_kernels", raising=False)
+    monkeypatch.delattr("natlab.ops.ctc_kernels", raising=False)
+    with pytest.warns(UserWarning, match="Triton cannot run"):
+        assert not kernels._works.__wrapped__(torch.device("cpu"))
