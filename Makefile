@@ -4,8 +4,9 @@ BIN := .venv/bin
 READY := .venv/.installed
 
 NEURAL := .venv-neural/.installed
+PEERS := .venv-peers/.installed
 
-.PHONY: run test test-slow lint setup neural ui
+.PHONY: run test test-slow lint setup neural ui bench
 
 run: $(READY)
 	$(BIN)/natlab run "$(CONFIG)" $(ARGS)
@@ -24,6 +25,9 @@ lint: $(READY)
 ui: $(READY)
 	$(BIN)/natlab ui
 
+bench: $(READY) $(PEERS)
+	$(BIN)/python -m benchmarks $(ARGS)
+
 setup: $(READY)
 
 neural: $(NEURAL)
@@ -34,8 +38,8 @@ $(READY): requirements.lock pyproject.toml
 	$(BIN)/pip install --quiet --no-deps -e .
 	touch $@
 
-# COMET needs an older NumPy than natlab does, so it and BLEURT have an environment of their own.
-$(NEURAL): requirements-neural.lock
-	$(PYTHON) -m venv .venv-neural
-	.venv-neural/bin/pip install --quiet -r requirements-neural.lock
+# COMET and the benchmark's peers pin versions that clash with natlab's, so each has its own.
+.venv-%/.installed: requirements-%.lock
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/pip install --quiet -r $<
 	touch $@

@@ -11,6 +11,7 @@ model: {encoder_layers: 3, decoder_layers: 3, dim: 128, ffn: 512, heads: 4, drop
 training:
   {updates: 2000, batch_tokens: 2048, lr: 3e-3, warmup: 300, schedule: linear, validate_every: 200}
 threads: 1
+speed: {sentences: 128, runs: 3}
 systems:
   at: {method: at}
   nat: {method: nat}

@@ -1,4 +1,4 @@
-# Multi30k De-En at GPU size.
+# Every method on Multi30k De-En, raw and distilled, at GPU size.
 name: multi30k
 source: de
 target: en
@@ -12,5 +12,35 @@ training: {updates: 4000, batch_tokens: 8192, lr: 1e-3, warmup: 800}
 jobs_per_gpu: 4
 systems:
   at: {method: at}
+  at-greedy: {weights_from: at, decode: {beam: 1}}
+  at-7-1: {method: at, model: {encoder_layers: 7, decoder_layers: 1}}
+  at-1: {method: at, model: {decoder_layers: 1}, decode: {beam: 1}}
   nat: {method: nat}
+  glat: {method: glat}
+  ctc: {method: ctc}
+  dat: &dat
+    method: dat
+    options: {upsample: 6}
+    model: {dropout: 0.1}
+    training: {batch_tokens: 4096}
+  dat-viterbi: &viterbi
+    {weights_from: dat, decode: {search: joint_viterbi}, tune: {beta: [0.8, 1.0, 1.2, 1.5]}}
+  dat-star: {<<: *dat, method: dat_star}
+  cmlm: {method: cmlm}
+  mgmo: &mgmo
+    {method: mgmo, parents: {init: cmlm}, training: {updates: 2000, lr: 5e-5, schedule: linear}}
+  arf: {method: arf, parents: {prefix: at-1}, options: {k: 5}}
+
+  at-kd: {method: at, distil_from: at}
+  at-1-kd: {method: at, distil_from: at, model: {decoder_layers: 1}, decode: {beam: 1}}
   nat-kd: {method: nat, distil_from: at}
+  glat-kd: {method: glat, distil_from: at}
+  ctc-kd: {method: ctc, distil_from: at}
+  dat-kd: {<<: *dat, distil_from: at}
+  dat-kd-viterbi: {<<: *viterbi, weights_from: dat-kd}
+  dat-star-kd: {<<: *dat, method: dat_star, distil_from: at}
+  cmlm-kd: {method: cmlm, distil_from: at}
+  mgmo-kd: {<<: *mgmo, distil_from: at, parents: {init: cmlm-kd}}
+  arf-kd: {method: arf, distil_from: at, parents: {prefix: at-1-kd}, options: {k: 5}}
+compare: [[nat-kd, nat], [dat-star-kd, dat-kd], [arf-kd, at-1-kd]]
+speed: {sentences: 256}

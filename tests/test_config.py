@@ -61,6 +61,12 @@ def test_later_settings_win(load):
         ("baseline: ta", "there is no system 'ta'"),
         ("distil: {baem: 1}\n", "distil.baem"),
         ("tracking_uri: http://me:secret@localhost", "holds a password"),
+        ("tracking_uri: postgresql://db/m?user=u&password=secret", "holds a password"),
+        ("tracking_uri: https://secret@localhost/", "holds a password"),
+        (
+            "  c: {method: cmlm, model: {ffn: 2}}\n  x: {method: mgmo, parents: {init: c}}",
+            "ffn must be 2",
+        ),
         ("metrics: [gemba]", "no default judge"),
         ("compare: [[at, ta]]", "compare.0: there is no system 'ta'"),
         ("domains: [law]", "there is no test set 'law'"),

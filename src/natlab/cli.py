@@ -31,13 +31,16 @@ def run(words: list[str]) -> None:
 
     from natlab.config.file import read_yaml
 
-    if words and not words[0].startswith("-"):
-        study = _study_file(words[0])
+    named = [n for n, word in enumerate(words) if word.lower().endswith((".yaml", ".yml"))]
+    if words and not words[0].startswith(("-", "results/")):
+        named = [0]
+    if named and not any(word.startswith("--configfile") for word in words):
+        study = _study_file(words.pop(named[0]))
         if not isinstance(read_yaml(study), dict):  # before Snakemake, whose message has no line
             raise UserError(
                 f"{study} is not a study. It needs name, source, target, tests, systems."
             )
-        words = [*words[1:], "--configfile", str(study)]
+        words = [*words, "--configfile", str(study)]
     if not any(re.fullmatch(r"-[a-zA-Z]*[npq][a-zA-Z]*|--(dry.*|verbose|quiet)", w) for w in words):
         words = [*words, "--quiet", "rules", "host"]  # keep the screen for progress and errors
         chatter = re.compile(r"Select jobs to execute|Execute \d+ jobs")
@@ -108,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("model", type=Path, metavar="MODEL_DIR")
     command.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     command.add_argument("--batch-size", type=int, default=128, metavar="N")
-    command.add_argument("--precision", default="auto", help="auto, fp32, bf16 or fp16")
+    command.add_argument("--precision", default="auto", help="auto, fp32, bf16, fp16 or int8")
     command.add_argument(
         "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="search options"
     )

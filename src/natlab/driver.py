@@ -1,6 +1,7 @@
 """What the Snakefile asks of the package: the study, the machine, and a run's start and end."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,8 @@ from natlab.data.downloads import fetch
 from natlab.errors import UserError
 from natlab.files import canonical, write_json
 from natlab.publish.progress import ProgressBars
-from natlab.publish.results import Results
+from natlab.publish.results import Results, optional_json
+from natlab.publish.store import DATABASE, given_uri
 from natlab.publish.table import summary
 from natlab.stages.gpus import visible_cards
 from natlab.tables import write_table
@@ -46,6 +48,8 @@ def open_study(files: Sequence[Path], overrides: Mapping[str, Any], for_real: bo
     for path in [study.layout.report, study.layout.table("scores")] if for_real else []:
         if path.exists() and path.stat().st_mtime == UNFINISHED:
             path.unlink()  # or Snakemake would take it for the finished one
+    if for_real and not given_uri(study.entry.tracking_uri) and not DATABASE.exists():
+        study.layout.published.unlink(missing_ok=True)
     return study
 
 
@@ -83,25 +87,26 @@ class Run:
             _stop(f"another run is working in {self.layout.root}. Wait for it, or stop it.")
         except UserError as error:
             _stop(error)
-        write_json(self.layout.settings, plan.resolved())
+        self.layout.began.touch()
+        if canonical(optional_json(self.layout.settings)) != canonical(plan.resolved()):
+            write_json(self.layout.settings, plan.resolved())
         self.bars = ProgressBars({name: self.layout.system(name).journal for name in study.recipes})
         self.bars.start()
         # A process of its own, so that a stalled server stalls nothing else. It ends when its
         # standard input closes, and so never outlives the driver.
         command = [sys.executable, "-m", "natlab.stages", "publish.watch"]
         command += ["--study", str(self.layout.settings), "--log", str(self.layout.log("watch"))]
-        self.watcher = subprocess.Popen(command, stdin=subprocess.PIPE) if study.recipes else None
+        self.watcher = subprocess.Popen(command, stdin=subprocess.PIPE)
 
     def end(self, failed: bool) -> None:
         self.bars.stop()
-        if self.watcher:
-            with suppress(subprocess.TimeoutExpired):
-                self.watcher.communicate(timeout=15)
-            self.watcher.kill()
         results = Results(self.layout.settings, finished=not failed)
-        if failed and not results.is_new(results.layout.report):
+        if failed and not results.has_report():
             write_what_has_finished(results)
-        if failed or results.is_new(results.layout.report) or results.is_new(self.layout.published):
+        with suppress(subprocess.TimeoutExpired):
+            self.watcher.communicate(b"failed" * failed, timeout=120 if failed else 15)
+        self.watcher.kill()
+        if failed or results.is_new(self.layout.report) or results.is_new(self.layout.published):
             print(f"\n{summary(results)}\n\nReport: {self.layout.report}", flush=True)
         for log, message in results.failures.items():
             print(f"\nnatlab: {message}\n  Log: {log}", file=sys.stderr)
@@ -112,24 +117,29 @@ def write_what_has_finished(results: Results, running: bool = False) -> None:
     """The report and the scores so far. The next run replaces them."""
     from natlab.publish.report import write_report
 
+    layout, written = results.layout, [results.layout.report]
     write_report(results, running)
-    os.utime(results.layout.report, (UNFINISHED, UNFINISHED))
-    if not running and results.score_rows and not results.table("scores"):
-        write_table(results.layout.table("scores"), results.score_rows)
-        os.utime(results.layout.table("scores"), (UNFINISHED, UNFINISHED))
+    if not running:  # old numbers must not lie beside the new
+        shutil.rmtree(layout.export, ignore_errors=True)
+        for table in map(layout.table, results.study["tables"]):
+            if not results.is_current(table):
+                table.unlink(missing_ok=True)
+        if results.score_rows and not layout.table("scores").exists():
+            write_table(layout.table("scores"), results.score_rows)
+            written.append(layout.table("scores"))
+    for path in written:
+        os.utime(path, (UNFINISHED, UNFINISHED))
 
 
 def report_now(study: Study) -> Path:
     """A report from whatever is there, also while the study runs."""
     layout = study.layout
     if not layout.settings.exists():
-        raise UserError(
-            f"There is nothing in {layout.root} yet. Run the study in this folder first."
-        )
-    results, lock = Results(layout.settings, finished=False), FileLock(layout.lock)
-    if not results.is_new(results.layout.report):
+        raise UserError(f"There is nothing in {layout.root}. Run the study in this folder first.")
+    results = Results(layout.settings, finished=False)
+    if not results.has_report():
         try:
-            with lock.acquire(blocking=False):
+            with FileLock(layout.lock).acquire(blocking=False):
                 write_what_has_finished(results)
         except Timeout:
             write_what_has_finished(results, running=True)

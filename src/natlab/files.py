@@ -74,6 +74,12 @@ def fingerprint(*values: Any) -> str:
     return hashlib.sha256(canonical(values).encode()).hexdigest()[:16]
 
 
+def stamp(path: Path) -> str:
+    """Changes when the file does, even to an older one. A large file is not read for it."""
+    facts = path.stat()
+    return digest(path) if facts.st_size < 1 << 24 else f"{facts.st_size}/{facts.st_mtime_ns}"
+
+
 def digest(*paths: Path) -> str:
     """SHA-256 of the files joined end to end; a folder stands for its files, by name."""
     total = hashlib.sha256()

@@ -73,6 +73,7 @@ class Layout:
         self.latest_sheet = self.root / "mqm" / "latest.txt"  # names a folder beside it
         self.published = self.root / "mlflow.json"
         self.logs = self.root / "logs"
+        self.began = self.root / ".began"  # dated at the start of the latest run
         self.lock = self.root / ".lock"
         # No rule declares what lies here, so Snakemake never deletes it.
         self.store = self.root / "store"

@@ -26,7 +26,7 @@ def _adapter(kind: Any) -> TypeAdapter:
 
 def _value(kind: Any, value: Any, key: Key) -> Any:
     nested = [part for part in (kind, *get_args(kind)) if is_dataclass(part)]
-    if nested and (value is not None or nested[0] is kind):
+    if nested:  # a bare `noise:` asks for the defaults
         return checked(nested[0], value, key)  # type: ignore[arg-type]
     if isinstance(value, bool) and kind in (int, float):
         raise SettingError(key, f"expected a number, not {str(value).lower()}.")

@@ -7,7 +7,7 @@ from sacremoses import MosesTokenizer
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
-from natlab.data.bpe import Bpe, join_pieces, learn_codes
+from natlab.data.bpe import Bpe, learn_codes
 from natlab.data.read import read_lines
 from natlab.data.tokenise import TextOptions, Tokeniser
 from natlab.data.vocabulary import FIRST_WORD, UNK, Vocabulary
@@ -50,8 +50,20 @@ def test_any_tokens_come_back_exactly(tmp_path, seed):
     for tokens in (training, unseen):
         pieces = [piece for token in tokens for piece in bpe.split(token)]
         ids = [index for piece in pieces for index in vocabulary.spell(piece)]
-        assert join_pieces(pieces) == vocabulary.tokens(ids) == tokens
+        assert "".join(pieces).split() == vocabulary.tokens(ids) == tokens
         assert min(ids) >= FIRST_WORD
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_codes_split_as_subword_nmt_splits(tmp_path, seed):
+    rng = random.Random(seed)
+    tokens = ["".join(rng.choices("aab", k=rng.randint(1, 12))) for _ in range(200)]
+    header, *codes = learn_codes(Counter(tokens), 40)
+    codes = [header] * (seed % 2) + rng.sample(codes, 30)  # out of order, as no learner writes them
+    write_lines(tmp_path / "codes", codes)
+    ours, oracle = Bpe(tmp_path / "codes"), BPE(io.StringIO("\n".join(codes)))
+    for token in tokens:
+        assert "@@ ".join(ours.split(token)).strip() == oracle.segment(token)
 
 
 def test_only_an_unseen_character_is_unknown(tmp_path):

@@ -60,7 +60,7 @@ def test_missing_hypotheses_are_refused():
 
 @pytest.mark.parametrize(
     "language, tokeniser",
-    [("zh-CN", "zh"), ("ja", "ja-mecab"), ("ko", "ko-mecab"), ("th", "char"), ("de", "13a")],
+    [("zh-CN", "zh"), ("jpn", "ja-mecab"), ("ko", "ko-mecab"), ("th", "char"), ("de", "13a")],
 )
 def test_the_target_language_picks_the_tokeniser(language, tokeniser):
     assert (

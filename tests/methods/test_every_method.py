@@ -1,5 +1,7 @@
 """What holds for every method, in each of its forms."""
 
+import operator
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -9,7 +11,7 @@ from recorder import RecordedGraphs
 from torch.testing import assert_close
 
 from natlab.data.vocabulary import FIRST_WORD
-from natlab.engine.device import Runtime, open_runtime
+from natlab.engine.device import Runtime, open_runtime, ready
 from natlab.engine.saved import load_model, save_model
 from natlab.methods import built_in
 
@@ -200,6 +202,15 @@ def test_survives_saving_and_loading(name, memorised, codec, tmp_path):
     loaded, sources = load_model(tmp_path / "model"), tiny.sentences(20, seed=5)
     assert tiny.same_weights(loaded, memorised(name))
     assert tiny.translate(loaded, sources) == tiny.translate(memorised(name), sources)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("name", built_in())
+def test_prepared_weights_give_the_plain_translations(name, precision, memorised):
+    sources = [source for source, _ in tiny.pairs(32)] + tiny.sentences(30 * (precision == "fp32"))
+    prepared = tiny.translate(ready(deepcopy(memorised(name)), precision, tiny.CPU), sources)
+    differing = sum(map(operator.ne, prepared, tiny.translate(memorised(name), sources)))
+    assert differing <= (2 if precision == "int8" else 0)
 
 
 def test_arf_leaves_its_parent_untouched(memorised):

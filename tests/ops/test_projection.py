@@ -26,6 +26,17 @@ def test_chunked_log_probs_equal_the_whole_matrix(monkeypatch, kept):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_the_gpu_route_keeps_the_gradient_of_a_confident_token(dtype, fixed_shapes):
+    gradients = []
+    for kind in (torch.float64, dtype):
+        hidden, weight = (8 * torch.eye(4)).to(kind).requires_grad_(), torch.eye(4).to(kind)
+        tokens, wanted = torch.arange(4)[:, None], torch.ones(4, dtype=torch.bool)
+        projection.token_log_probs(hidden, weight, tokens, wanted)[0].sum().backward()
+        gradients.append(hidden.grad.double())
+    assert_close(*gradients, rtol=0.01, atol=0)
+
+
 @pytest.mark.parametrize("count", [1, 5])
 @pytest.mark.parametrize("vocab", [100, 4096])
 def test_top_equals_topk_of_the_allowed_slice(vocab, count):

@@ -43,7 +43,7 @@ def study(tmp_path_factory):
         "noise": {"kinds": ["delete"]},
         "speed": {"sentences": 5, "runs": 2},
         "sweeps": {
-            "beam": {"system": "at", "vary": "decode.beam", "values": [1, 5], "test": "test"}
+            "beam": {"system": "at", "vary": "decode.beam", "values": [10, 5], "test": "test"}
         },
     }
     study.output = study.run()
@@ -63,7 +63,11 @@ def test_tables_agree_with_the_scores_and_with_sacrebleu(study):
     (noise,) = table(study, "noise", system="a_b", metric="bleu")
     assert noise["drop"] == pytest.approx(value["a_b", "test", "bleu"] - 100, abs=1e-3)
     (pair,) = table(study, "significance", system="a_b", baseline="dat", test="test", metric="bleu")
-    assert pair["low"] < pair["delta"] < pair["high"] and pair["p"] == 0.001
+    assert pair["low"] < pair["delta"] < pair["high"] and pair["p"] == 0.000999
+    assert [row["setting"] for row in table(study, "sweeps", metric="bleu")] == [
+        "beam=10",
+        "beam=5",
+    ]
     (point,) = table(study, "sweeps", setting="beam=5", metric="chrf")
     assert point["value"] == value["at", "test", "chrf"] and point["speedup"] > 0
     assert table(study, "speed", system="at")[0]["speedup"] == 1

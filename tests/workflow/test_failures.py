@@ -117,3 +117,34 @@ def test_a_dead_server_costs_no_training_and_leaks_no_password(study):
     assert set(study.jobs()) == {"publish"}
     study.run()
     assert "train/loss" in study.mlflow()[1]["at"].data.metrics
+
+
+def test_results_follow_the_files_and_settings_and_leave_nothing_stale(study):
+    theirs = study.path / "theirs"
+    theirs.write_bytes((study.path / "my data/test.source").read_bytes())
+    study.study["systems"] = {"x": {"outputs": {"test": "theirs"}}}
+    study.run()
+    assert study.scores()["x", "test", "bleu"][0] < 5
+
+    # An older file takes its place, and a job fails.
+    theirs.write_bytes((study.path / "my data/test.target").read_bytes())
+    os.utime(theirs, (10**9, 10**9))
+    study.study |= {"metrics": ["bleu", "comet"], "comet": {"python": "nowhere/python"}}
+    study.run(fails=True)
+    assert (
+        study.scores()["x", "test", "bleu"][0]
+        == study.mlflow()[1]["x"].data.metrics["bleu/test"]
+        == 100
+    )
+    assert not (study.results / "lengths.tsv").exists() and not (study.results / "export").exists()
+
+    study.study["metrics"] = ["bleu"]
+    study.run()
+    assert "chrf/test" not in study.mlflow()[1]["x"].data.metrics
+
+    report = digest(study.results / "report.html")
+    (study.path / "results/mlflow.db").unlink()
+    study.run()
+    subprocess.run([BIN / "natlab", "report", "study.yaml"], cwd=study.path, check=True)
+    assert study.mlflow()[1]["x"].data.metrics["bleu/test"] == 100
+    assert digest(study.results / "report.html") == report

@@ -8,7 +8,7 @@ from natlab.config.evaluations import VALID
 from natlab.data.codec import CODES, VOCABULARY
 from natlab.data.parts import files_of
 from natlab.driver import Machine, Run, open_study
-from natlab.files import canonical, fingerprint
+from natlab.files import canonical, fingerprint, stamp
 from natlab.layout import TRAIN, distilled_corpus
 
 DRY_RUN = workflow.output_settings.dryrun
@@ -35,10 +35,16 @@ def one_of(names):
     return "|".join(map(re.escape, names)) or "(?!)"
 
 
-def settings(revision, values=lambda wildcards: {}):
+def settings(revision, values=lambda wildcards: {}, files=None):
     """A rule's one parameter. Snakemake cannot see the package's code, so raise `revision`
-    with any change to it that alters the rule's output."""
-    return lambda wildcards: canonical({"revision": revision, **values(wildcards)})
+    with any change to it that alters the rule's output. Nor does it notice an input replaced by
+    an older file, as `mv` and `tar` leave them, so name the user's `files` here too."""
+
+    def parameter(wildcards):
+        found = {"stamp": fingerprint([stamp(Path(f)) for f in files(wildcards)])} if files else {}
+        return canonical({"revision": revision, **values(wildcards), **found})
+
+    return parameter
 
 
 def stage(name, flags):

@@ -14,7 +14,11 @@ rule split:
     wildcard_constraints:
         corpus=one_of(STUDY.corpora),
     params:
-        settings=settings(1, lambda w: {"parts": STUDY.corpora[w.corpus], "shards": ENTRY.shards}),
+        settings=settings(
+            1,
+            lambda w: {"parts": STUDY.corpora[w.corpus], "shards": ENTRY.shards},
+            lambda w: inputs_of(*STUDY.corpora[w.corpus]),
+        ),
     log:
         L.log("split", "{corpus}"),
     benchmark:
@@ -123,7 +127,9 @@ rule bpe:
         vocabulary=L.data / VOCABULARY,
     params:
         settings=settings(
-            1, lambda w: {"merges": ENTRY.bpe.merges, "codes": STUDY.codes, "languages": LANGUAGES}
+            1,
+            lambda w: {"merges": ENTRY.bpe.merges, "codes": STUDY.codes, "languages": LANGUAGES},
+            lambda w: [STUDY.codes] if STUDY.codes else [],
         ),
     log:
         L.log("bpe"),

@@ -57,7 +57,11 @@ rule cter:
     output:
         SYSTEM.result("cter", "{test}"),
     params:
-        settings=settings(1, lambda w: named(w) | {"files": STUDY.part(w.test)["cter"]}),
+        settings=settings(
+            1,
+            lambda w: named(w) | {"files": STUDY.part(w.test)["cter"]},
+            lambda w: STUDY.part(w.test)["cter"].values(),
+        ),
     log:
         L.log("cter", "{system}", "{test}"),
     benchmark:
@@ -97,6 +101,7 @@ for metric in ("comet", "bleurt"):
                     "model": getattr(ENTRY, metric).model,
                     "translated": PLAN.judged(metric),
                 },
+                lambda w, metric=metric: model_files(metric),
             ),
         log:
             L.log(metric),
@@ -174,7 +179,9 @@ if MQM := STUDY.mqm:
             result=L.result("mqm"),
             table=L.table("mqm"),
         params:
-            settings=settings(1, lambda w: asdict(MQM) | {"systems": ANNOTATED}),
+            settings=settings(
+                1, lambda w: asdict(MQM) | {"systems": ANNOTATED}, lambda w: MQM.annotations
+            ),
         log:
             L.log("mqm"),
         benchmark:

@@ -10,7 +10,9 @@ rule test_set:
     wildcard_constraints:
         test=one_of([*STUDY.tests, VALID]),
     params:
-        settings=settings(1, lambda w: {"files": STUDY.part(w.test)}),
+        settings=settings(
+            1, lambda w: {"files": STUDY.part(w.test)}, lambda w: inputs_of(STUDY.part(w.test))
+        ),
     log:
         L.log("test_set", "{test}"),
     benchmark:
@@ -25,7 +27,7 @@ use rule test_set as valid_set with:
     output:
         directory(L.valid),
     params:
-        settings=settings(1, lambda w: {"files": STUDY.valid}),
+        settings=settings(1, lambda w: {"files": STUDY.valid}, lambda w: inputs_of(STUDY.valid)),
     log:
         L.log("valid_set"),
     benchmark:
@@ -65,7 +67,9 @@ rule import_outputs:
         system=one_of(name for name, system in SYSTEMS.items() if system.outputs),
     params:
         settings=settings(
-            1, lambda w: asdict(SYSTEMS[w.system].outputs[w.test]) | {"language": ENTRY.target}
+            1,
+            lambda w: asdict(SYSTEMS[w.system].outputs[w.test]) | {"language": ENTRY.target},
+            lambda w: [SYSTEMS[w.system].outputs[w.test].file],
         ),
     log:
         L.log("import_outputs", "{system}", "{test}"),
@@ -79,20 +83,21 @@ def model_origin(name):
     return SYSTEMS[name].trained or str(L.system(SYSTEMS[name].weights_from).model)
 
 
+def brought_model(wildcards):
+    folder = SYSTEMS[wildcards.system].trained
+    return sorted(filter(Path.is_file, Path(folder).glob("[!.]*"))) if folder else []
+
+
 rule import_model:
     """Take in a finished model, from elsewhere or from another system."""
     input:
-        lambda w: (
-            sorted(Path(SYSTEMS[w.system].trained).glob("[!.]*"))
-            if SYSTEMS[w.system].trained
-            else model_origin(w.system)
-        ),
+        lambda w: brought_model(w) or model_origin(w.system),
     output:
         directory(SYSTEM.model),
     wildcard_constraints:
         system=one_of(name for name, s in SYSTEMS.items() if s.trained or s.weights_from),
     params:
-        settings=settings(1, lambda w: {"from": model_origin(w.system)}),
+        settings=settings(1, lambda w: {"from": model_origin(w.system)}, brought_model),
     log:
         L.log("import_model", "{system}"),
     benchmark:

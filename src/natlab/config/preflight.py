@@ -14,7 +14,7 @@ from natlab.errors import UserError
 from natlab.evaluation.cter import Compounds
 from natlab.evaluation.gemba import check_gemba
 from natlab.evaluation.neural import check_neural
-from natlab.files import fingerprint, write_json
+from natlab.files import fingerprint, stamp, write_json
 from natlab.layout import TRAIN
 
 
@@ -29,7 +29,7 @@ def preflight(plan: Plan) -> None:
             Compounds(**{kind: Path(name) for kind, name in files.items()}, lines=len(text))
     # The study's own corpus is read by the rule that every training waits for.
     for part in (part for name, parts in study.corpora.items() if name != TRAIN for part in parts):
-        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime) for file in files_of(part)]
+        stamps = list(map(stamp, files_of(part)))
         mark = study.layout.store / "checked" / fingerprint(stamps)
         if not mark.exists():  # a corpus distilled elsewhere may be large
             write_json(mark, {"pairs": sum(1 for _ in read_rows(part))})
@@ -42,6 +42,4 @@ def preflight(plan: Plan) -> None:
             elif metric == "comet" or metric == "bleurt":
                 check_neural(metric, getattr(entry, metric))
         except UserError as error:
-            print(
-                f"natlab: {metric} will fail unless its scores are cached. {error}", file=sys.stderr
-            )
+            print(f"natlab: {metric} will fail. {error}", file=sys.stderr)

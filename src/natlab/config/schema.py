@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 from natlab.config.evaluations import CterEntry, Metric, MqmEntry, NoiseEntry
 from natlab.data.bpe import BpeOptions
 from natlab.data.filter import FilterOptions
 from natlab.data.synthetic import Domain
-from natlab.data.tokenise import TextOptions
+from natlab.data.tokenise import UNSPACED, TextOptions, base_language
 from natlab.engine.options import InferenceOptions
 from natlab.evaluation.gemba import GembaOptions
 from natlab.evaluation.lengths import LengthOptions
@@ -143,9 +142,14 @@ class StudyEntry:
             raise ValueError(
                 "metrics has gemba, which has no default judge. Add gemba: {model: NAME}"
             )
+        unspaced = base_language(self.target) in UNSPACED and not self.text.tokenised
+        if unspaced and any("moses" in metric for metric in self.metrics):
+            raise ValueError("metrics has Moses BLEU, which needs spaces between words. Use bleu")
         if self.seed < 0:
             raise ValueError("seed cannot be negative")
-        if self.tracking_uri and urlsplit(self.tracking_uri).password:
+        if re.search(
+            r"(?i)://[^/]*:.*@|^https?://[^/]*@|[?&;](password|pwd|token)=", self.tracking_uri or ""
+        ):
             raise ValueError(
                 "tracking_uri holds a password, which would be saved with the results. "
                 "Give it in the environment variable MLFLOW_TRACKING_URI instead"

@@ -103,7 +103,7 @@ class Study:
             "system": sweep.system,
             "key": option,
             "test": sweep.test,
-            "points": points,
+            "points": list(points.items()),
         }
 
     def _speed(self) -> SpeedEntry | None:
@@ -142,7 +142,7 @@ class Study:
         """The test sets that a system has translations of."""
         if outputs := self.systems[system].outputs:
             return [test for test in [*self.tests, *self.noisy] if test in outputs]
-        swept = [sweep["test"] for sweep in self.sweeps.values() if system in sweep["points"]]
+        swept = [sweep["test"] for sweep in self.sweeps.values() if system in dict(sweep["points"])]
         return swept or [*self.with_source, *self.noisy]
 
 

@@ -15,7 +15,8 @@ from natlab.settings import Key, SettingError, checked
 
 def existing(name: str, key: Key, folder: bool = False) -> str:
     """A path may start with $NATLAB_DATA, the data folder."""
-    path = Path(re.sub(r"^\$NATLAB_DATA(?=/)", lambda _: str(data_folder()), name)).expanduser()
+    path = Path(re.sub(r"^\$NATLAB_DATA(?=/)", lambda _: str(data_folder()), name))
+    path = path.expanduser() if name.startswith("~/") else path
     if {"{", "}"} & set(str(path)):
         raise SettingError(key, f"Snakemake reads the braces in '{name}' as a pattern. Rename it.")
     if path.is_dir() if folder else path.is_file():

@@ -1,4 +1,4 @@
-"""Joint BPE, learnt and applied by subword-nmt.
+"""Joint BPE, with codes learnt by subword-nmt.
 
 A piece that ends a token ends in a space. No token holds one, so joining pieces gives the tokens
 back whatever they hold; subword-nmt's own mark, `@@`, occurs in real text.
@@ -8,15 +8,15 @@ import io
 from collections.abc import Mapping
 from contextlib import redirect_stderr
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-
-from subword_nmt.apply_bpe import encode
-from subword_nmt.learn_bpe import learn_bpe
 
 from natlab.data.read import read_lines
 from natlab.errors import UserError
 
 HEADER = "#version: 0.2"
+END = "</w>"  # marks the end of a token in the codes
+NEVER = 1 << 30  # the rank of a pair that has no code
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,8 @@ class BpeOptions:
 
 def learn_codes(counts: Mapping[str, int], merges: int) -> list[str]:
     """The lines of a codes file, from token counts."""
+    from subword_nmt.learn_bpe import learn_bpe
+
     if not any(len(token) > 1 for token in counts):
         return [HEADER]  # subword-nmt fails when there is no pair to merge
     codes = io.StringIO()
@@ -41,12 +43,12 @@ def learn_codes(counts: Mapping[str, int], merges: int) -> list[str]:
 
 class Bpe:
     def __init__(self, codes: Path) -> None:
-        self.version = (0, 1)  # as in subword-nmt, for a file with no header
+        self.end_apart = True  # version 0.1, which a file with no header is
         self.ranks: dict[tuple[str, ...], int] = {}
         for number, line in enumerate(read_lines(codes), 1):
             pair = tuple(line.strip(" ").split(" "))
             if number == 1 and line.startswith("#version:"):
-                self.version = (0, 2) if line.split() == HEADER.split() else (0, 1)
+                self.end_apart = line.split() != HEADER.split()
             elif len(pair) == 2:
                 self.ranks.setdefault(pair, number)
             elif line.strip():
@@ -56,9 +58,19 @@ class Bpe:
                 )
 
     def split(self, token: str) -> list[str]:
-        *pieces, last = encode(token, self.ranks, {}, None, "", self.version, {})
-        return [*pieces, last + " "]
-
-
-def join_pieces(pieces: list[str]) -> list[str]:
-    return "".join(pieces).split()
+        """The pieces that subword-nmt gives. Its own loop looks every pair up again after each
+        merge; this one, only the two new ones."""
+        rank = self.ranks.get
+        parts = [*token, END] if self.end_apart else [*token[:-1], token[-1] + END]
+        ranks = [rank(pair, NEVER) for pair in pairwise(parts)]
+        while ranks and (best := min(ranks)) < NEVER:
+            while best in ranks:
+                at = ranks.index(best)
+                del ranks[at]
+                merged = parts[at] = parts[at] + parts.pop(at + 1)
+                if at:
+                    ranks[at - 1] = rank((parts[at - 1], merged), NEVER)
+                if at < len(ranks):
+                    ranks[at] = rank((merged, parts[at + 1]), NEVER)
+        last = parts.pop()[: -len(END)] or parts.pop()
+        return [*parts, last + " "]

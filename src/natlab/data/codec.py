@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -47,19 +48,23 @@ class Codec:
         # Text repeats its words, so most tokens cost one look-up.
         self._token_ids = lru_cache(1 << 20)(self._spell)
 
-    def _spell(self, token: str) -> list[int]:
-        return [index for piece in self.bpe.split(token) for index in self.vocabulary.spell(piece)]
+    def _spell(self, token: str) -> tuple[int, ...]:
+        pieces = self.bpe.split(token)
+        try:
+            return tuple(map(self.vocabulary.ids.__getitem__, pieces))
+        except KeyError:
+            return tuple(chain.from_iterable(map(self.vocabulary.spell, pieces)))
 
     def ids(self, tokens: Iterable[str]) -> list[int]:
-        return [index for ids in map(self._token_ids, tokens) for index in ids]
+        return list(chain.from_iterable(map(self._token_ids, tokens)))
 
     def encode(self, line: str) -> list[int]:
         """The ids of a raw source line, without BOS and EOS."""
         spelt = (
-            [UNK] if token.lstrip(SPACE) == UNKNOWN_WORD else self._token_ids(token)
+            (UNK,) if token.lstrip(SPACE) == UNKNOWN_WORD else self._token_ids(token)
             for token in self.source.split(line)
         )
-        return [index for ids in spelt for index in ids]
+        return list(chain.from_iterable(spelt))
 
     def digest(self) -> str:
         return digest(*self.files)

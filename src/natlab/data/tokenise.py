@@ -1,5 +1,6 @@
 """From text to tokens and back. A token never holds white space."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,12 @@ from typing import Any
 import regex
 
 UNSPACED = frozenset({"bo", "dz", "ja", "km", "lo", "my", "th", "yue", "zh"})
+# Of the languages whose rules differ most from the defaults.
+THREE_LETTERS = {
+    "bod": "bo", "ces": "cs", "cmn": "zh", "deu": "de", "dzo": "dz", "eng": "en", "fra": "fr",
+    "ita": "it", "jpn": "ja", "khm": "km", "kor": "ko", "lao": "lo", "mya": "my", "por": "pt",
+    "ron": "ro", "rus": "ru", "spa": "es", "tha": "th", "zho": "zh",
+}  # fmt: skip
 SPACE = "▁"
 UNKNOWN_WORD = "\u2047"  # in a source to translate, this word is the UNK id
 CHARACTERS_PER_WORD = 2  # in a language written without spaces
@@ -16,8 +23,9 @@ CHUNK = regex.compile(r" ?(?:\p{P}|[^ \p{P}]{1,24})")
 
 
 def base_language(code: str) -> str:
-    """`pt` for `pt-BR` or `PT_br`."""
-    return code.lower().replace("_", "-").partition("-")[0]
+    """`pt` for `pt-BR`, `PT_br` or `por`."""
+    language = code.lower().replace("_", "-").partition("-")[0]
+    return THREE_LETTERS.get(language, language)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +48,16 @@ class Tokeniser:
         self.options = options
 
     @cached_property
-    def _moses(self) -> tuple[Any, Any]:
-        from sacremoses import MosesDetokenizer, MosesTokenizer
+    def _tokenise(self) -> Callable[[str], list[str]]:
+        from natlab.data.moses import Moses  # sacremoses is slow to import, and not always needed
 
-        return MosesTokenizer(self.language), MosesDetokenizer(self.language)
+        return Moses(self.language)
+
+    @cached_property
+    def _detokeniser(self) -> Any:
+        from sacremoses import MosesDetokenizer
+
+        return MosesDetokenizer(self.language)
 
     def split(self, line: str) -> list[str]:
         if self.options.tokenised:
@@ -51,7 +65,7 @@ class Tokeniser:
         elif self.language in UNSPACED:
             tokens = [chunk.replace(" ", SPACE) for chunk in CHUNK.findall(" ".join(line.split()))]
         else:
-            tokens = self._moses[0].tokenize(line, escape=False)
+            tokens = self._tokenise(line)
         # Moses reads case to tell a full stop from an abbreviation, so case goes last.
         return [token.lower() for token in tokens] if self.options.lowercase else tokens
 
@@ -60,4 +74,4 @@ class Tokeniser:
             return " ".join(tokens)
         if self.language in UNSPACED:
             return "".join(tokens).replace(SPACE, " ").strip()
-        return self._moses[1].detokenize(tokens, unescape=False)
+        return self._detokeniser.detokenize(tokens, unescape=False)

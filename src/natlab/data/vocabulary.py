@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from natlab.data.bpe import Bpe, join_pieces
+from natlab.data.bpe import Bpe
 
 # BLANK sits next to the words, so that "words" and "blank or words" are both slices.
 PAD, BOS, EOS, UNK, MASK, BLANK, FIRST_WORD = range(7)
@@ -47,6 +47,6 @@ class Vocabulary:
         return SPECIAL_NAMES[index] if index < FIRST_WORD else self.pieces[index - FIRST_WORD]
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
-        return join_pieces(
-            [self.pieces[index - FIRST_WORD] for index in ids if index >= FIRST_WORD]
-        )
+        return "".join(
+            self.pieces[index - FIRST_WORD] for index in ids if index >= FIRST_WORD
+        ).split()

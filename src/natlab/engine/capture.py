@@ -1,6 +1,7 @@
 """Replaying any method's loss or search step as a CUDA graph."""
 
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any, Protocol
 
 import torch
@@ -30,7 +31,8 @@ class CudaGraphs:
         self.stream = torch.cuda.Stream()
         # One pool serves all graphs: none keeps a tensor there from one replay to the next.
         self.pool = torch.cuda.graph_pool_handle()
-        self.kept: list[torch.cuda.CUDAGraph] = []  # the pool dies with its last graph
+        # Destroying a graph frees the stream's cuBLAS workspace, which the others point at.
+        self.kept: list[torch.cuda.CUDAGraph] = []
 
     def warm(self, run: Callable[[], Tensors]) -> Tensors:
         # Waiting on both sides keeps the two streams from reusing each other's memory too early.
@@ -44,8 +46,14 @@ class CudaGraphs:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, pool=self.pool, stream=self.stream):
             run()
-        self.kept = self.kept or [graph]
+        self.kept.append(graph)
         return graph.replay
+
+
+@cache
+def cuda_graphs(device: torch.device) -> CudaGraphs:
+    """One for each card, for as long as the process lives."""
+    return CudaGraphs()
 
 
 class _Arena:

@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from natlab.files import check_format, replacing
@@ -42,6 +40,8 @@ class Checkpoints:
         return self.folder / f"best-{update}.safetensors"
 
     def save(self, tensors: dict[str, Tensor], progress: Progress, keep: int) -> None:
+        from safetensors.torch import save_file  # here, so that benchmarks need torch alone
+
         best = {self._snapshot(update) for _, update in progress.best(keep)}
         if self._snapshot(progress.update) in best:
             with replacing(self._snapshot(progress.update)) as partial:
@@ -55,6 +55,9 @@ class Checkpoints:
             path.unlink()
 
     def load(self) -> tuple[dict[str, Tensor], Progress] | None:
+        from safetensors import safe_open
+        from safetensors.torch import load_file
+
         if not self.last.exists():
             return None
         with safe_open(self.last, "pt") as file:
@@ -65,6 +68,8 @@ class Checkpoints:
         return load_file(self.last), Progress(**facts)
 
     def average(self, updates: list[int]) -> Tensor:
+        from safetensors.torch import load_file
+
         total = torch.zeros(())
         for update in updates:
             total = total + load_file(self._snapshot(update))["weights"]

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 
 import torch
 
-from natlab.engine.capture import CudaGraphs, Graphs
-from natlab.engine.options import Precision
+from natlab.engine.capture import Graphs, cuda_graphs
 from natlab.errors import UserError
+from natlab.methods.base import Method
+from natlab.ops.linear import prepare
+from natlab.parts.embedding import Embedding
+from natlab.parts.linear import Linear
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -19,7 +22,7 @@ class Runtime:
     device: torch.device
     graphs: Graphs | None = None  # None runs eagerly
 
-    def dtype(self, precision: Precision, training: bool) -> torch.dtype:
+    def dtype(self, precision: str, training: bool) -> torch.dtype:
         if precision != "auto":
             return DTYPES[precision]
         if self.device.type == "cuda":
@@ -33,6 +36,19 @@ class Runtime:
         if self.device.type == "cuda":
             return torch.cuda.get_device_name(self.device)
         return f"{self.device.type} ({platform.machine()}, {torch.get_num_threads()} threads)"
+
+
+def ready(model: Method, precision: str, runtime: Runtime) -> Method:
+    """The model as it decodes: on its device, in its precision, with weights fixed for good."""
+    int8, on_cpu = precision == "int8", runtime.device.type == "cpu"
+    if int8 and not on_cpu:
+        raise UserError("int8 is for the CPU. Choose the device cpu, or another precision.")
+    dtype = torch.float32 if int8 else runtime.dtype(precision, training=False)
+    model.to(runtime.device, dtype).eval()
+    for module in model.modules() if on_cpu and dtype == torch.float32 else []:
+        if isinstance(module, Linear | Embedding):
+            prepare(module.weight, getattr(module, "bias", None), int8)
+    return model
 
 
 def open_runtime(name: str = "auto", capture: bool = True) -> Runtime:
@@ -52,7 +68,7 @@ def open_runtime(name: str = "auto", capture: bool = True) -> Runtime:
     device = torch.device("cuda", int(index or 0))
     torch.cuda.set_device(device)
     torch.backends.cuda.enable_cudnn_sdp(False)  # it plans again for every new shape
-    return Runtime(device, CudaGraphs() if capture else None)
+    return Runtime(device, cuda_graphs(device) if capture else None)
 
 
 def _tune_cpu() -> None:

@@ -54,7 +54,7 @@ class TrainingOptions:
 @dataclass(frozen=True, kw_only=True)
 class InferenceOptions:
     batch_size: int = 128  # sentences; fewer when they are long
-    precision: Precision = "auto"
+    precision: Precision | Literal["int8"] = "auto"  # int8 is for a CPU
 
     def __post_init__(self) -> None:
         if self.batch_size < 1:

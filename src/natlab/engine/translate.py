@@ -10,7 +10,7 @@ from typing import Any
 from natlab.data.codec import Codec
 from natlab.data.vocabulary import Vocabulary
 from natlab.engine.decode import Searcher
-from natlab.engine.device import Runtime
+from natlab.engine.device import Runtime, ready
 from natlab.engine.options import InferenceOptions
 from natlab.engine.saved import load_model
 
@@ -88,9 +88,6 @@ class Translator:
 def open_translator(
     folder: Path, decode: Mapping[str, Any], inference: InferenceOptions, runtime: Runtime
 ) -> Translator:
-    model = load_model(folder).to(
-        runtime.device, runtime.dtype(inference.precision, training=False)
-    )
-    return Translator(
-        Searcher(model, model.Decode(**decode), runtime, inference.batch_size), Codec(folder)
-    )
+    model = ready(load_model(folder), inference.precision, runtime)
+    searcher = Searcher(model, model.Decode(**decode), runtime, inference.batch_size)
+    return Translator(searcher, Codec(folder))

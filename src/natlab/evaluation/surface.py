@@ -14,18 +14,19 @@ from natlab.evaluation.measure import Measured
 
 @cache
 def _moses(language: str) -> Any:
-    from sacremoses import MosesTokenizer
+    from natlab.data.moses import Moses
 
-    return MosesTokenizer(language)
+    return Moses(language)
 
 
 def moses_tokens(line: str, languages: Languages) -> list[str]:
-    """Tokens as the NAT papers count them: Moses's defaults, with a leaked <unk> kept whole."""
+    """Tokens as the NAT papers count them: Moses's, with a leaked <unk> kept whole."""
     if languages.text.tokenised:
         return line.split()
     tokeniser = _moses(base_language(languages.target))
-    protect = 0 < line.lower().count("<unk>") < 1000  # sacremoses protects no more than that
-    return tokeniser.tokenize(line, protected_patterns=["<unk>"] if protect else None)
+    if 0 < line.lower().count("<unk>") < 1000:  # sacremoses protects no more than that
+        return tokeniser.moses.tokenize(line, escape=False, protected_patterns=["<unk>"])
+    return tokeniser(line)
 
 
 class Scorer:

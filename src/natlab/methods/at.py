@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from natlab.data.vocabulary import PAD
+from natlab.data.vocabulary import EOS, PAD
 from natlab.methods.base import Batch, Method, State, pack_keys, unpack_keys
-from natlab.ops.shapes import precise
 from natlab.parts.length import length_limit
 from natlab.parts.transformer import Memory, causal
 from natlab.search.beam import advance_beam, slots, start_beam
@@ -70,5 +69,7 @@ class At(Method):
         )
 
     def extend(self, state: State, hidden: Tensor, length_penalty: float) -> State:
-        log_probs = precise(self.embedding.logits(hidden)).log_softmax(-1)
-        return advance_beam(state, log_probs, self.embedding.words, length_penalty)
+        last = state["last"]
+        wanted, ending = ~state["done"][:, None].expand_as(last), torch.full_like(last, EOS)
+        scores, ids = self.embedding.likeliest(hidden, wanted, last.shape[1], ending[..., None])
+        return advance_beam(state, scores, ids, length_penalty)

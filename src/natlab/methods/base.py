@@ -39,7 +39,7 @@ class Blueprint:
 
 
 class Batch(NamedTuple):
-    """One share of an update. Use its two means, and accumulating shares equals one large batch."""
+    """One share of an update. Its two means weigh it by its part of the tokens or sentences."""
 
     source: Tensor  # [batch, source] BOS, words, EOS, then PAD
     target: Tensor  # [batch, time] likewise

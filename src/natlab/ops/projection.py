@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from natlab.ops import shapes
+from natlab.ops.linear import linear
 from natlab.ops.select import top
 from natlab.ops.shapes import precise
 
@@ -21,8 +22,19 @@ def _chunks(hidden: Tensor, weight: Tensor) -> Iterator[slice]:
     return (slice(start, start + rows) for start in range(0, max(len(hidden), 1), rows))
 
 
+def _softmax_type(weight: Tensor) -> torch.dtype:
+    """A GPU normalises in fp32. A CPU stays in bf16 if it trains in it, as widening would slow
+    every pass; each token's gradient is then right to about 0.004."""
+    widest = (
+        weight.dtype
+        if shapes.is_dynamic(weight) and weight.dtype == torch.bfloat16
+        else torch.float32
+    )
+    return torch.promote_types(weight.dtype, widest)
+
+
 def _log_probs(hidden: Tensor, weight: Tensor) -> Tensor:
-    return (hidden @ weight.T).log_softmax(-1)
+    return linear(hidden, weight).log_softmax(-1, dtype=_softmax_type(weight))
 
 
 class _Rows:
@@ -30,7 +42,8 @@ class _Rows:
 
     def __init__(self, wanted: Tensor) -> None:  # [...] bool
         self.shape = wanted.shape
-        self.index = wanted.flatten().nonzero()[:, 0] if shapes.is_dynamic(wanted) else None
+        some_spare = shapes.is_dynamic(wanted) and not wanted.all()
+        self.index = wanted.flatten().nonzero()[:, 0] if some_spare else None
 
     def pack(self, values: Tensor) -> Tensor:  # [..., width] -> [rows, width]
         values = values.flatten(0, -2)
@@ -59,9 +72,10 @@ class _TokenLogProbs(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, by_picked: Tensor, by_mean: Tensor) -> tuple[Tensor, Tensor, None]:
         hidden, weight, tokens = ctx.saved_tensors
-        total = (by_picked.sum(1) + by_mean).to(weight.dtype)[:, None]
-        spread = (by_mean / len(weight)).to(weight.dtype)[:, None]
-        by_picked = by_picked.to(weight.dtype)
+        dtype = _softmax_type(weight)
+        total = (by_picked.sum(1) + by_mean).to(dtype)[:, None]
+        spread = (by_mean / len(weight)).to(dtype)[:, None]
+        by_picked = by_picked.to(dtype)
         by_hidden = torch.empty_like(hidden)
         by_weight = precise(torch.zeros_like(weight))
         for rows in _chunks(hidden, weight):
@@ -69,7 +83,7 @@ class _TokenLogProbs(torch.autograd.Function):
             if log_probs is None:
                 log_probs = _log_probs(hidden[rows], weight)
             by_logits = log_probs.exp_().mul_(-total[rows]).add_(spread[rows])
-            by_logits.scatter_add_(1, tokens[rows], by_picked[rows])
+            by_logits = by_logits.scatter_add_(1, tokens[rows], by_picked[rows]).to(weight.dtype)
             torch.mm(by_logits, weight, out=by_hidden[rows])
             by_weight += precise(by_logits.T @ hidden[rows])
         return by_hidden, by_weight.to(weight.dtype), None

@@ -2,7 +2,9 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
+
+from natlab.parts.linear import Linear
 
 
 def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -29,7 +31,7 @@ def attend(
     return mixed.transpose(1, 2).flatten(2)
 
 
-class HeadProjection(nn.Linear):
+class HeadProjection(Linear):
     """Queries, keys or values, or several of them in one matrix product."""
 
     def __init__(self, dim: int, heads: int, parts: int) -> None:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from natlab.parts.attention import HeadProjection, attend, attention_weights
+from natlab.parts.linear import Linear
 from natlab.parts.shape import ModelOptions
 
 
@@ -31,7 +32,7 @@ class Block(nn.Module):
         super().__init__()
         self.pre_norm = shape.norm == "pre"
         self.norm = nn.LayerNorm(shape.dim)
-        self.output = nn.Linear(inner, shape.dim)
+        self.output = Linear(inner, shape.dim)
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
         raise NotImplementedError
@@ -89,7 +90,7 @@ class CrossAttention(Block):
 class FeedForward(Block):
     def __init__(self, shape: ModelOptions) -> None:
         super().__init__(shape, shape.ffn)
-        self.input = nn.Linear(shape.dim, shape.ffn)
+        self.input = Linear(shape.dim, shape.ffn)
         self.activation = {"relu": torch.relu, "gelu": F.gelu}[shape.activation]
 
     def branch(self, states: Tensor, context: Context) -> Tensor:

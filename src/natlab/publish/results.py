@@ -11,6 +11,8 @@ from natlab.files import read_json
 from natlab.layout import Layout
 from natlab.tables import Row, read_table
 
+SECTIONS = ("model", "options", "training")
+
 
 def optional_json(path: Path) -> Any:
     return read_json(path) if path.exists() else None
@@ -27,17 +29,38 @@ class Results:
         self.study: dict[str, Any] = read_json(settings)
         self.layout, self.finished = Layout(self.study["name"]), finished
         self.systems: dict[str, dict[str, Any]] = self.study["systems"]
-        self.began = _modified(settings)  # each run writes it
+        self.began = _modified(self.layout.began)
         self._tables: dict[str, list[Row]] = {}
 
     def is_new(self, path: Path) -> bool:
         """Whether the latest run wrote it."""
         return _modified(path) >= self.began
 
+    def _has_model(self, system: str) -> bool:
+        """Whether its model is there, with its settings and what it came from unchanged."""
+        entry, made = self.systems[system], _modified(self.layout.system(system).model)
+        origins, files = [entry["weights_from"]], []
+        if recipe := entry["recipe"]:
+            origins += [recipe["teacher"], *recipe["parents"].values()]
+            files.append(self.layout.corpus(recipe["corpus"]).summary)
+            used = self.facts(system).get("settings", {})
+            if any(not used.get(k, {}).items() <= recipe[k].items() for k in SECTIONS):
+                return False
+        files += [self.layout.system(origin).model for origin in filter(None, origins)]
+        in_order = made > 0 and all(0 < _modified(file) <= made for file in files)
+        return in_order and all(map(self._has_model, filter(None, origins)))
+
     def is_translated(self, system: str, test: str) -> bool:
         own = self.layout.system(system)
-        model = 1 if self.systems[system]["outputs"] else _modified(own.model)
-        return self.finished or 0 < model <= _modified(own.translation(test))
+        if self.finished or self.systems[system]["outputs"]:
+            return own.translation(test).exists()
+        return _modified(own.model) <= _modified(own.translation(test)) and self._has_model(system)
+
+    def has_report(self) -> bool:
+        """Whether the report of the finished study is there, and nothing has changed since."""
+        tables = list(map(self.layout.table, self.study["tables"]))
+        newest = max(map(_modified, [self.layout.settings, *tables]))
+        return _modified(self.layout.report) >= newest and all(map(self.is_current, tables))
 
     @cached_property
     def translated(self) -> list[tuple[str, str]]:
@@ -72,14 +95,20 @@ class Results:
         if name not in self._tables:
             path = self.layout.table(name)
             there = name in self.study["tables"] and path.exists()
-            self._tables[name] = read_table(path) if there and self._is_current(path) else []
+            self._tables[name] = read_table(path) if there and self.is_current(path) else []
         return [row for row in self._tables[name] if wanted.items() <= row.items()]
 
-    def _is_current(self, table: Path) -> bool:
+    def is_current(self, table: Path) -> bool:
+        """A table is of all systems, so it stands only when they all do."""
         if self.finished:
             return True
         whole = len(self.translated) == sum(len(s["tests"]) for s in self.systems.values())
-        return whole and _modified(table) >= max(_modified(Path(p)) for p in self.study["results"])
+        sources = [self.layout.system(s).translation(t) for s, t in self.translated]
+        if table.stem in ("scores", "significance", "lengths", "domains", "noise"):
+            sources = list(map(Path, self.study["results"]))
+        elif table.stem == "length_distribution":
+            sources = []
+        return whole and all(0 < _modified(file) <= _modified(table) for file in sources)
 
     def metrics(self, test: str) -> list[str]:
         """The quality metrics that a test set has scores in, the study's first one first."""

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
@@ -19,7 +20,7 @@ from natlab.tables import COLUMNS
 if TYPE_CHECKING:
     from mlflow.entities import Metric, Run
 
-SYSTEM, IDENTITY = "natlab.system", "natlab.identity"
+SYSTEM, IDENTITY, OWNER = "natlab.system", "natlab.identity", "natlab.owner"
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on the runs
 CURVES = {"loss": "train", "validation": "valid"}  # journal events, and their metrics' prefixes
 
@@ -44,6 +45,9 @@ class Publisher:
     def __init__(self, results: Results) -> None:
         self.results, self.layout = results, results.layout
         self.client, artifacts = store.connect(results.study["tracking_uri"])
+        # Others may run a study of this name against the same server; their runs are theirs.
+        shared = store.given_uri(results.study["tracking_uri"])
+        self.owner = fingerprint(str(Path.home()), str(Path.cwd())) if shared else "local"
         name = results.study["name"]
         found = self.client.get_experiment_by_name(name)
         if found and found.lifecycle_stage == "deleted":
@@ -69,7 +73,8 @@ class Publisher:
 
         parameters = self._parameters(system)
         identity, mine = fingerprint(parameters), None
-        query = f"tags.`{SYSTEM}` = '{system}'"  # names hold no quotes
+        # Names hold no quotes.
+        query = f"tags.`{SYSTEM}` = '{system}' and tags.`{OWNER}` = '{self.owner}'"
         for run in self.client.search_runs([self.experiment], query, ViewType.ALL):
             active = run.info.lifecycle_stage == "active"
             if run.data.tags.get(IDENTITY) == identity:
@@ -80,7 +85,7 @@ class Publisher:
                 self.client.delete_run(run.info.run_id)
         if mine is None:
             began = self.results.facts(system).get("time", time.time())
-            tags = {SYSTEM: system, IDENTITY: identity}
+            tags = {SYSTEM: system, IDENTITY: identity, OWNER: self.owner}
             mine = self.client.create_run(self.experiment, int(began * 1000), tags, system)
         if missing := [Param(k, v) for k, v in parameters.items() if k not in mine.data.params]:
             self.client.log_batch(mine.info.run_id, params=missing)
@@ -127,23 +132,28 @@ class Publisher:
         """Curves, scores and artifacts. Returns the run's id."""
         from mlflow.entities import Metric
 
-        run, entry = self.curves(system, "FINISHED"), self.results.systems[system]
-        metrics, tags = [], _flat({"tuned": self.results.tuning(system)})
-        for key, value in self._numbers(system):
-            if run.data.metrics.get(key) != value:
-                metrics.append(Metric(key, value, int(time.time() * 1000), 0))
-        for row in self.results.table("scores", system=system):
-            if row["metric"] in self.results.study["metrics"]:
-                tags[safe_key("signature", row["metric"], row["test"])] = row["signature"]
-        tags |= {
-            safe_key("sha256", test): digest(self.layout.test(test)) for test in entry["tests"]
-        }
+        run, numbers = self.curves(system, "FINISHED"), dict(self._numbers(system))
+        logged = (key for key in run.data.metrics if key.partition("/")[0] not in CURVES.values())
+        if self.results.finished and not all(key in numbers for key in logged):
+            # A metric cannot be taken back, and one that the study has dropped would go stale.
+            self.client.delete_tag(run.info.run_id, IDENTITY)
+            run = self.curves(system, "FINISHED")
+        now = int(time.time() * 1000)
+        metrics = [Metric(k, v, now, 0) for k, v in numbers.items() if run.data.metrics.get(k) != v]
 
-        own, tables = self.layout.system(system), self.results.study["tables"]
+        tests = [test for name, test in self.results.translated if name == system]
+        tags = _flat({"tuned": self.results.tuning(system)})
+        tags |= {safe_key("sha256", test): digest(self.layout.test(test)) for test in tests}
+        for name, test, metric, _, signature in self.results.score_rows:
+            if name == system and metric in self.results.study["metrics"]:
+                tags[safe_key("signature", metric, test)] = signature
+
+        entry, own = self.results.systems[system], self.layout.system(system)
+        tables = map(self.layout.table, self.results.study["tables"])
         groups = {
             "": [self.layout.report, self.layout.settings],
-            "tables": list(map(self.layout.table, tables)),
-            "translations": list(map(own.translation, entry["tests"])),
+            "tables": list(filter(Path.exists, tables)),
+            "translations": list(map(own.translation, tests)),
             "model": [] if entry["outputs"] else sorted(own.model.glob("[!.]*")),
         }
         for folder, files in groups.items():
@@ -156,13 +166,14 @@ class Publisher:
 
     def _numbers(self, system: str) -> Iterator[tuple[str, float]]:
         """A score is `metric/test`; any other number is `table/what its row is about/column`."""
-        for table in self.results.study["tables"]:
+        for (name, test, metric), value in self.results.scores.items():
+            if name == system:
+                yield safe_key(metric, test), round(value, 4)
+        for table in set(self.results.study["tables"]) - {"scores"}:
             labels, columns, _ = COLUMNS[table]
             for row in self.results.table(table, system=system):
-                if table == "scores":
-                    yield safe_key(row["metric"], row["test"]), row["value"]
                 # Beyond the scores, repetition would multiply the keys tenfold; it is in the files.
-                elif not row.get("metric", "").startswith("repeat_"):
+                if not row.get("metric", "").startswith("repeat_"):
                     about = [row[label] for label in labels if label != "system"]
                     values = ((c, row[c]) for c in columns if row[c] is not None)
                     yield from ((safe_key(table, *about, c), value) for c, value in values)

@@ -8,9 +8,7 @@ reordering would copy the whole cache at every step.
 import torch
 from torch import Tensor
 
-from natlab.data.vocabulary import BOS, EOS, PAD
-from natlab.ops.select import top
-from natlab.ops.shapes import precise
+from natlab.data.vocabulary import BOS, PAD
 
 State = dict[str, Tensor]
 
@@ -47,21 +45,18 @@ def slots(state: State) -> Tensor:  # [width]
 
 def advance_beam(
     state: State,
-    log_probs: Tensor,  # [batch, width, vocab] of the next token; overwritten
-    words: slice,  # the ids that may extend a hypothesis
+    scores: Tensor,  # [batch, width, count + 1] log p of each hypothesis's best words, then of EOS
+    ids: Tensor,  # [batch, width, count] those words: `width` of them, or all there are
     length_penalty: float,
 ) -> State:
-    batch, width, vocab = log_probs.shape
+    batch, width, count = ids.shape
     length = state["step"] + 1
     at_limit = length >= state["limits"]
     # A translation has at least one word.
-    endings = (state["scores"] + precise(log_probs[..., EOS])).masked_fill(length == 1, -torch.inf)
-
-    count = min(width, vocab)
-    scores, ids = top(log_probs.view(-1, vocab), words, count)
-    scores = state["scores"][..., None] + precise(scores).view(batch, width, count)
+    scores = state["scores"][..., None] + scores
+    endings, scores = scores[..., -1].masked_fill(length == 1, -torch.inf), scores[..., :-1]
     scores, chosen = scores.flatten(1).topk(width)  # [batch, width]
-    last, parent = ids.view(batch, -1).gather(1, chosen), chosen // count
+    last, parent = ids.flatten(1).gather(1, chosen), chosen // count
 
     # A hypothesis ends when its EOS ranks within the beam; at the limit, all of them do.
     rivals = scores.masked_fill(at_limit[:, None], -torch.inf)

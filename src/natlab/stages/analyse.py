@@ -30,7 +30,7 @@ def significance(settings: Settings, results: list[Path], table: Path) -> None:
         for baseline in (other for one, other in settings["pairs"] if one == system):
             theirs = measures.get((baseline, test, metric))
             if theirs and test in settings["tests"] and (found := bootstrap.compare(ours, theirs)):
-                rows.append([system, baseline, test, metric, *found])
+                rows.append([system, baseline, test, metric, *found[:3], f"{found.p:.6f}"])
     write_table(table, rows)
 
 
@@ -120,7 +120,7 @@ def sweeps(settings: Settings, results: list[Path], timings: list[Path], table: 
     values, rows = _values(results), []
     speeds = {(row["system"], row["test"]): row for path in timings for row in read_table(path)}
     for name, sweep in settings["sweeps"].items():
-        for point, value in sweep["points"].items():
+        for point, value in sweep["points"]:
             speed = speeds.get((point, sweep["test"]), {})
             label = [sweep["system"], name, sweep["test"], f"{sweep['key']}={value}"]
             rows += [
