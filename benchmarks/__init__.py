@@ -1,0 +1,1 @@
+"""natlab's speed beside its peers'. Run `python -m benchmarks --help`."""

@@ -1,0 +1,73 @@
+"""What one tool is asked to do, and how long it took. Every tool is timed by the same loop."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+Pair = tuple[list[int], list[int]]  # word ids, without BOS and EOS
+Pass = Callable[[], int]  # does all the work once, waits for the device, and counts its tokens
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    device: str  # cpu or cuda
+    threads: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    method: str
+    shape: dict[str, Any]  # a study's `model` settings
+    vocabulary: int
+    precision: str
+    decode: dict[str, Any] | None  # a study's `decode` settings; None is training
+    batches: list[list[Pair]]
+    repeats: int
+    machine: Machine
+
+    @property
+    def sentences(self) -> int:
+        return sum(map(len, self.batches))
+
+    @property
+    def tokens(self) -> int:
+        """Target words, and one EOS a sentence. Never padding."""
+        return sum(len(target) + 1 for batch in self.batches for _, target in batch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    tool: str
+    precision: str = ""
+    sentences: int  # in one pass
+    tokens: int  # likewise
+    seconds: list[float]  # of each timed pass
+    setup: float = 0.0  # building the model
+    warm_up: float = 0.0  # the untimed passes, with all compiling and graph capture
+
+    def rate(self, unit: str) -> float:
+        return (self.tokens if unit == "tokens/s" else self.sentences) / median(self.seconds)
+
+
+def time_job(tool: str, build: Callable[[Job], tuple[Pass, str]], job: Job) -> Timing:
+    """`build` gives a pass, and the precision that it runs in."""
+    began = time.perf_counter()
+    run, precision = build(job)
+    setup = time.perf_counter() - began
+    warm_up = 1 if job.machine.device == "cpu" else 2  # a graph is captured on a shape's return
+    seconds = []
+    for _ in range(warm_up + job.repeats):
+        began = time.perf_counter()
+        tokens = run()
+        seconds.append(time.perf_counter() - began)
+    return Timing(
+        tool=tool,
+        precision=precision,
+        sentences=job.sentences,
+        tokens=tokens,
+        seconds=seconds[warm_up:],
+        setup=setup,
+        warm_up=sum(seconds[:warm_up]),
+    )

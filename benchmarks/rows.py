@@ -1,0 +1,117 @@
+"""The comparisons: who does what, how much of it, and the ratio to reach."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+BASE = {"encoder_layers": 6, "decoder_layers": 6, "dim": 512, "ffn": 2048, "heads": 8}, 32768
+SMALL = {"encoder_layers": 3, "decoder_layers": 3, "dim": 128, "ffn": 512, "heads": 4}, 4096
+TINY = {"encoder_layers": 1, "decoder_layers": 1, "dim": 16, "ffn": 32, "heads": 2}, 256
+SEARCHES = {
+    "at": {"beam": 5},
+    "nat": {"length_beam": 1},
+    "cmlm": {"length_beam": 1, "iterations": 10},
+    "dat": {"search": "lookahead"},
+}
+QUOTED = "DA-Transformer (quoted, from an H100)"
+
+
+@dataclass(frozen=True)
+class Work:
+    method: str
+    size: int  # of a batch: tokens in training, sentences in decoding
+    batches: int  # in one pass
+    precision: str
+    decode: dict[str, Any] | None = None  # None is training
+    model: tuple[dict[str, int], int] = BASE  # its shape and vocabulary
+    repeats: int = 3
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    peer: str
+    target: float | None
+    ours: Work | None = None  # None where no model runs
+    theirs: tuple[Work, ...] = ()  # the fastest counts
+    quoted: float | None = None  # the peer's rate, where it is not run
+
+    @property
+    def unit(self) -> str:
+        return "tokens/s" if self.ours and self.ours.decode is None else "sentences/s"
+
+
+def _row(name: str, peer: str, target: float | None, work: Work, *precisions: str) -> Row:
+    """The peer does the same work, in each of the precisions."""
+    return Row(name, peer, target, work, tuple(replace(work, precision=p) for p in precisions))
+
+
+def cpu_rows() -> list[Row]:
+    train = Work("at", 2048, 10, "auto", model=SMALL)
+    decode = {
+        f"decode-{method}-{size}": Work(method, size, batches, "fp32", SEARCHES[method], BASE, runs)
+        # On two cores, one large batch of AT or CMLM takes a quarter of a minute.
+        for method, size, batches, runs in [
+            ("at", 1, 6, 3),
+            ("at", 128, 1, 2),
+            ("nat", 1, 12, 3),
+            ("nat", 128, 1, 3),
+            ("cmlm", 1, 6, 3),
+            ("cmlm", 128, 1, 2),
+        ]
+    }
+
+    def against_greedy(name: str, target: float | None, precision: str) -> Row:
+        nat = replace(decode["decode-nat-1"], precision=precision)
+        return Row(
+            name, "CTranslate2", target, nat, (replace(nat, method="at", decode={"beam": 1}),)
+        )
+
+    return [
+        _row("train-at", "fairseq", 2, train, "fp32", "bf16"),
+        _row("train-at-fp32", "fairseq", None, replace(train, precision="fp32"), "fp32"),
+        *(_row(name, "fairseq", 2, work, "fp32") for name, work in decode.items()),
+        *(
+            _row(f"{name}-ctranslate2", "CTranslate2", None, decode[name], "fp32")
+            for name in ("decode-at-1", "decode-at-128")
+        ),
+        against_greedy("nat-vs-ctranslate2", 2, "fp32"),
+        against_greedy("nat-vs-ctranslate2-int8", None, "int8"),
+        Row("prepare", "sacremoses | subword-nmt", 3),
+        Row("bootstrap", "sacreBLEU", 2),
+    ]
+
+
+def gpu_rows() -> list[Row]:
+    def train(method: str, tokens: int) -> Work:
+        return Work(method, tokens, 40, "auto", repeats=5)
+
+    def decode(method: str, size: int) -> Work:
+        return Work(method, size, 100 if size == 1 else 20, "auto", SEARCHES[method], repeats=5)
+
+    return [
+        *(
+            _row(
+                f"train-{method}-{tokens}", "fairseq", target, train(method, tokens), "fp16", "bf16"
+            )
+            for method, tokens, target in [
+                ("at", 8192, 2.5),
+                ("nat", 8192, 2.5),
+                ("cmlm", 8192, 2.5),
+                ("at", 32768, 2),
+            ]
+        ),
+        Row("train-dat-4096", QUOTED, 2.5, train("dat", 4096), quoted=38_400),
+        *(
+            _row(f"decode-{method}-{size}", peer, target, decode(method, size), "fp16")
+            for method, size, peer, target in [
+                ("at", 1, "CTranslate2", 2.5),
+                ("at", 128, "CTranslate2", 2.5),
+                ("nat", 1, "fairseq", 8),
+                ("nat", 128, "fairseq", 8),
+                ("cmlm", 1, "fairseq", 10),
+                ("cmlm", 128, "fairseq", 5),
+            ]
+        ),
+        Row("decode-dat-1", QUOTED, 7, decode("dat", 1), quoted=1000 / 9.72),
+        Row("decode-dat-128", QUOTED, 3, decode("dat", 128), quoted=4113),
+    ]

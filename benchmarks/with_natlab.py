@@ -1,0 +1,115 @@
+"""natlab, through the trainer and the searcher that the workflow runs."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+
+from benchmarks.job import Job, Pass, Timing, time_job
+from natlab.data.shards import Corpus, write_shard
+from natlab.data.vocabulary import EOS, PAD
+from natlab.engine.decode import Searcher
+from natlab.engine.device import DTYPES, open_runtime, ready
+from natlab.engine.options import TrainingOptions
+from natlab.engine.train import Trainer, Training
+from natlab.methods import find_method
+from natlab.methods.at import At
+from natlab.methods.base import Blueprint, Method
+from natlab.parts.embedding import Embedding
+from natlab.parts.length import CLASSES, LengthPredictor
+from natlab.parts.shape import ModelOptions
+
+NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def measure(job: Job) -> Timing:
+    torch.set_num_threads(job.machine.threads)
+    torch.manual_seed(0)
+    with TemporaryDirectory() as folder:
+        build = partial(_training, Path(folder)) if job.decode is None else _decoding
+        return time_job("natlab", build, job)
+
+
+def _blueprint(method: type[Method], job: Job) -> Blueprint:
+    shape = ModelOptions(**job.shape | dict(method.recipe.get("model", {})))
+    parents = {role: _blueprint(kind, job) for role, kind in method.needs.items()}
+    if "prefix" in parents:  # ARF-NAT's AT is shallow
+        parents["prefix"] = replace(parents["prefix"], shape=replace(shape, decoder_layers=1))
+    return Blueprint(
+        method=method,
+        shape=shape,
+        options=method.Options(),
+        vocabulary_size=job.vocabulary,
+        parents=parents,
+    )
+
+
+def _training(folder: Path, job: Job) -> tuple[Pass, str]:
+    runtime, plan = open_runtime(job.machine.device), _blueprint(find_method(job.method), job)
+    write_shard(folder / "shard", (pair for batch in job.batches for pair in batch))
+    corpus = Corpus([folder / "shard"])
+    training = Training(
+        blueprint=plan,
+        options=TrainingOptions(**plan.method.recipe.get("training", {}), precision=job.precision),
+        corpus=corpus,
+        seed=0,
+        folder=folder,
+        validate=lambda _: 0.0,
+        parents={role: parent.build() for role, parent in plan.parents.items()},
+    )
+    trainer, stored = Trainer(training, runtime), corpus.read([(0, len(corpus))])
+    rows = np.split(np.arange(len(corpus)), np.cumsum(list(map(len, job.batches)))[:-1])
+    # The job's batches, which the peer gets too, in place of the trainer's own draw.
+    trainer.stream = ((stored.padded(part, 0), stored.padded(part, 1)) for part in cycle(rows))
+
+    def run() -> int:
+        before = trainer.tokens
+        for _ in job.batches:
+            trainer.update()
+        # Reading this waits for the device.
+        assert not trainer.optimiser.skipped_in_a_row.item(), "the gradient is not finite"
+        assert trainer.tokens - before == job.tokens
+        return job.tokens
+
+    return run, NAMES[trainer.optimiser.working.dtype]
+
+
+@torch.no_grad()
+def _force_lengths(model: Method) -> None:
+    """Make random weights write as many words as the source has, with no work left out."""
+    for module in model.modules():
+        if isinstance(module, LengthPredictor):
+            module.classifier.bias.copy_(-100 * (torch.arange(CLASSES) - CLASSES // 2).abs())
+        if isinstance(module, Embedding):
+            module.weight[EOS] = 0  # an average score, so a beam ends only at its limit
+    if isinstance(model, At):
+        start = model.start
+        model.start = lambda source, decode: (
+            start(source, decode) | {"limits": (source != PAD).sum(1) - 1}
+        )
+
+
+def _decoding(job: Job) -> tuple[Pass, str]:
+    runtime = open_runtime(job.machine.device)
+    model = _blueprint(find_method(job.method), job).build()
+    _force_lengths(model)
+    model = ready(model, job.precision, runtime)
+    searcher = Searcher(model, model.Decode(**job.decode), runtime, len(job.batches[0]))
+    batches = [[source for source, _ in batch] for batch in job.batches]
+    # A lattice's work follows the source alone, and a length beam may prefer a neighbour.
+    forced = isinstance(model, At) or job.decode.get("length_beam") == 1
+    step, steps = searcher.step, []
+    searcher.step = lambda *given: steps.append(1) or step(*given)
+
+    def run() -> int:
+        steps.clear()
+        tokens = sum(len(out.ids) + 1 for sources in batches for out in searcher(sources))
+        assert len(steps) >= job.decode.get("iterations", 0) * len(batches)
+        assert tokens == job.tokens or not forced
+        return tokens
+
+    return run, "int8" if job.precision == "int8" else NAMES[model.embedding.weight.dtype]
