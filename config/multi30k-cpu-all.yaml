@@ -21,18 +21,21 @@ systems:
   glat-kd: {method: glat, distil_from: at}
   ctc-kd: {method: ctc, distil_from: at}
   ctc-kd-beam: {weights_from: ctc-kd, decode: {beam: 5}, tune: {length_penalty: [0, 1]}}
-  dat-kd: {method: dat, distil_from: at, options: {upsample: 4}, training: {batch_tokens: 1024}}
+  dat-kd: &dat
+    method: dat
+    distil_from: at
+    options: {upsample: 3}
+    training: {updates: 3000, batch_tokens: 1024, lr: 2e-3, beta2: 0.98, validate_every: 300}
   dat-kd-viterbi:
     {weights_from: dat-kd, decode: {search: joint_viterbi}, tune: {beta: [0.8, 1.0, 1.2, 1.5]}}
   dat-kd-beam: {weights_from: dat-kd, decode: {search: beam}}
-  dat-star-kd:
-    {method: dat_star, distil_from: at, options: {upsample: 4}, training: {batch_tokens: 1024}}
+  dat-star-kd: {<<: *dat, method: dat_star}
   cmlm-kd: {method: cmlm, distil_from: at}
   cmlm-kd-one-pass: {weights_from: cmlm-kd, decode: {iterations: 1}}
   mgmo-kd:
     method: mgmo
     distil_from: at
     parents: {init: cmlm-kd}
-    training: {updates: 400, lr: 2e-4, schedule: linear, validate_every: 50}
+    training: {updates: 1500, lr: 5e-4, schedule: linear, validate_every: 150}
     options: {length_window: 2}
   arf-kd: {method: arf, distil_from: at, parents: {prefix: at-1-kd}, options: {k: 5}}

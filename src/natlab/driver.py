@@ -107,7 +107,11 @@ class Run:
             self.watcher.communicate(b"failed" * failed, timeout=120 if failed else 15)
         self.watcher.kill()
         if failed or results.is_new(self.layout.report) or results.is_new(self.layout.published):
-            print(f"\n{summary(results)}\n\nReport: {self.layout.report}", flush=True)
+            text, encoding = (
+                f"\n{summary(results)}\n\nReport: {self.layout.report}",
+                sys.stdout.encoding,
+            )
+            print(text.encode(encoding, "replace").decode(encoding), flush=True)
         for log, message in results.failures.items():
             print(f"\nnatlab: {message}\n  Log: {log}", file=sys.stderr)
         self.lock.release()

@@ -40,6 +40,7 @@ def test_files_as_users_save_them(tmp_path, name, content):
     [
         ("latin", b"fine\nGr\xf6\xdfe\n", "latin, line 2: not valid UTF-8"),
         ("wide", "text\n".encode("utf-16"), "wide, line 1: not valid UTF-8"),
+        ("old mac", b"one\rtwo\rthree\r", "CR alone"),
         ("packed", gzip.compress(CLEAN), "must end in .gz"),
         ("half.gz", gzip.compress(CLEAN)[:-12], "Cannot read .*half.gz"),
         ("plain.xz", CLEAN, "Cannot read .*plain.xz"),
@@ -73,3 +74,5 @@ def test_tsv_takes_quotes_as_text_and_refuses_other_columns(tmp_path):
     assert [next(rows) for _ in range(3)] == [('"a', 'b"'), ("", ""), ("c", "d")]
     with pytest.raises(UserError, match=r"line 4: .* found 2 tabs"):
         next(rows)
+    with pytest.raises(UserError, match="quotes around every field"):
+        next(read_tsv(write(tmp_path / "b", '"a"\t"b"\n' * 9)))

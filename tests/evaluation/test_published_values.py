@@ -1,9 +1,11 @@
 """Every expected value of the kinds that natlab computes, from the published files."""
 
 import csv
+import random
 from functools import cache
 
 import pytest
+from sacrebleu import CHRF
 
 from natlab.data.codec import Languages
 from natlab.data.read import read_lines
@@ -51,6 +53,17 @@ def test_expected_values(shared, how):
     for row in rows:
         digits = len(row["value"].partition(".")[2])
         assert f"{measure(shared, row).over():.{digits}f}" == row["value"], row
+
+
+@pytest.mark.parametrize("references", [1, 3])
+def test_chrf_statistics_are_sacrebleus_on_any_text(references):
+    rng = random.Random(references)
+    lines, *truths = (
+        ["".join(rng.choices("aab \u00a0", k=rng.randint(0, 30))) for _ in range(300)]
+        for _ in range(references + 1)
+    )
+    ours = Scorer("chrf", truths, Languages(source="de", target="en"))(lines)
+    assert ours.statistics.tolist() == CHRF()._extract_corpus_statistics(lines, truths)
 
 
 def test_missing_hypotheses_are_refused():

@@ -8,7 +8,7 @@ import io
 from collections.abc import Mapping
 from contextlib import redirect_stderr
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 
 from natlab.data.read import read_lines
@@ -62,7 +62,7 @@ class Bpe:
         merge; this one, only the two new ones."""
         rank = self.ranks.get
         parts = [*token, END] if self.end_apart else [*token[:-1], token[-1] + END]
-        ranks = [rank(pair, NEVER) for pair in pairwise(parts)]
+        ranks = list(map(rank, pairwise(parts), repeat(NEVER)))
         while ranks and (best := min(ranks)) < NEVER:
             while best in ranks:
                 at = ranks.index(best)

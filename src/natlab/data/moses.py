@@ -11,6 +11,7 @@ from functools import lru_cache
 from sacremoses import MosesTokenizer
 
 CACHED_WORDS = 1 << 20
+CONTEXTUAL = re.compile("[.,']").search
 
 
 class _Tokenizer(MosesTokenizer):
@@ -32,7 +33,8 @@ class _Tokenizer(MosesTokenizer):
 class Moses:
     def __init__(self, language: str) -> None:
         self.moses = _Tokenizer(language)
-        self.plain = re.compile(f"([-{self.moses.IsAlnum}]+)([,.]?)").fullmatch
+        # Without full stops, commas and apostrophes, each symbol is a token and so is each run.
+        self.runs = re.compile(f"[-`{self.moses.IsAlnum}]+|.").findall
         self.abbreviations = {*self.moses.NONBREAKING_PREFIXES, *self.moses.NUMERIC_ONLY_PREFIXES}
         self.known: dict[str, tuple[str, ...]] = {}  # words that split the same way everywhere
         self._in_context = lru_cache(CACHED_WORDS)(self._ask)
@@ -49,18 +51,20 @@ class Moses:
         return tokens
 
     def _split(self, word: str, place: int, words: list[str]) -> Sequence[str]:
-        stem, mark = match.groups() if (match := self.plain(word)) else ("", "")
-        if not stem or mark == ".":
+        stem, mark = (word[:-1], word[-1]) if word[-1] in ",." else (word, "")
+        plain = stem and not CONTEXTUAL(stem)
+        tokens = (*self.runs(stem), *mark) if plain else ()
+        if not plain or mark == ".":
             after = words[place + 1][0] if place + 1 < len(words) else ""
             if after:  # all that matters is its kind
                 after = "a" if self.moses.islower(after) else "0" if "0" <= after <= "9" else "A"
-            if stem and after != "a" and stem not in self.abbreviations:
-                return stem, mark
+            if plain and after != "a" and tokens[-2] not in self.abbreviations:
+                return tokens
             return self._in_context("A" if place else "", word, after)
         if len(self.known) >= CACHED_WORDS:
             self.known.clear()
-        self.known[word] = (stem, mark) if mark else (stem,)
-        return self.known[word]
+        self.known[word] = tokens
+        return tokens
 
     def _ask(self, before: str, word: str, after: str) -> list[str]:
         tokens = self.moses.tokenize(f"{before} {word} {after}", escape=False)

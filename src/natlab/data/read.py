@@ -3,9 +3,10 @@
 import bz2
 import gzip
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +24,8 @@ def decode_lines(file: IO[bytes], name: object) -> Iterator[str]:
                 f"{name}, line {number}: longer than the limit of {MAX_LINE_BYTES:,} bytes. "
                 "Put one sentence on each line, ended by a line feed."
             )
+        if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
+            raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
         try:
             line = raw.decode("utf-8")
         except UnicodeDecodeError as error:
@@ -58,6 +61,13 @@ def read_aligned(paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
 
 def read_tsv(path: Path) -> Iterator[tuple[str, ...]]:
     """Source and target, split at the tab. Quotes are text."""
+    opening = list(islice(read_lines(path), 50))
+    if (
+        len(opening) > 5
+        and all(re.fullmatch(r'".*"\t".*"|', line) for line in opening)
+        and any(opening)
+    ):
+        raise UserError(f"{path} has quotes around every field. Save it without quoting.")
     for number, line in enumerate(read_lines(path), 1):
         source, *rest = line.split("\t")
         if line.strip() and (not rest or "".join(rest[1:]).strip()):

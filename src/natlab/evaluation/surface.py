@@ -1,6 +1,9 @@
 """BLEU and chrF, by sacreBLEU."""
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -29,6 +32,34 @@ def moses_tokens(line: str, languages: Languages) -> list[str]:
     return tokeniser(line)
 
 
+class _Chrf(CHRF):
+    """sacreBLEU's default chrF. Only the counting of matches differs: it is by sets, for speed."""
+
+    def _extract_reference_info(self, refs: Sequence[str]) -> dict[str, Any]:
+        def described(grams: Counter[str]) -> tuple[set[str], int, dict[str, int]]:
+            return set(grams), grams.total(), {gram: n for gram, n in grams.items() if n > 1}
+
+        references = super()._extract_reference_info(refs)["ref_ngrams"]
+        return {"references": [list(map(described, orders)) for orders in references]}
+
+    def _compute_segment_statistics(self, hypothesis: str, ref_kwargs: dict) -> list[int]:
+        text = "".join(hypothesis.split())
+        orders = [list(text)]
+        for start in range(1, self.char_order):
+            orders.append(list(map(add, orders[-1], text[start:])))
+        candidates = []
+        for reference in ref_kwargs["references"]:
+            statistics = []
+            for ours, (theirs, total, repeated) in zip(orders, reference, strict=True):
+                matches = len(theirs.intersection(ours))
+                if repeated:  # only these can match more than once
+                    for gram, count in Counter(filter(repeated.__contains__, ours)).items():
+                        matches += (count if count < repeated[gram] else repeated[gram]) - 1
+                statistics += [len(ours) if total else 0, total, matches]
+            candidates.append(statistics)
+        return max(candidates, key=self._compute_f_score) if len(candidates) > 1 else candidates[0]
+
+
 class Scorer:
     """bleu, chrf, bleu_moses or bleu_moses_lc, against references that are processed once."""
 
@@ -41,7 +72,7 @@ class Scorer:
         )
         self.metric: BLEU | CHRF
         if name == "chrf":
-            self.metric = CHRF(lowercase=lowercase, references=references)
+            self.metric = _Chrf(lowercase=lowercase, references=references)
         else:
             # sacreBLEU has word splitters for Chinese and Japanese. Other unspaced scripts would
             # get 13a, which takes a whole clause for one word.

@@ -12,7 +12,7 @@ from natlab.ops.select import top
 from natlab.ops.shapes import precise
 
 # Logits in one chunk: a CPU wants them in its cache, a GPU wants few launches.
-CPU_CHUNK, GPU_CHUNK = 1 << 20, 1 << 27
+CPU_CHUNK, GPU_CHUNK = 1 << 21, 1 << 27
 # Log-probabilities kept for the backward pass; chunks beyond this are computed again.
 KEPT = 1 << 28
 

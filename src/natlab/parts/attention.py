@@ -14,7 +14,11 @@ def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
 
 def attention_weights(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
     """[batch, heads, queries, keys]"""
-    return torch.add(bias, query @ key.mT, alpha=query.shape[-1] ** -0.5).softmax(-1)
+    scores = torch.add(bias, query @ key.mT, alpha=query.shape[-1] ** -0.5)
+    if scores.is_cpu and scores.dtype == torch.bfloat16 and scores.shape[-1] < 32:
+        # A row this short does not fill one vector, so let the vectors run across rows.
+        return scores.movedim(-1, 0).contiguous().softmax(0).movedim(0, -1).contiguous()
+    return scores.softmax(-1)
 
 
 def attend(
