@@ -70,6 +70,7 @@ class At(Method):
 
     def extend(self, state: State, hidden: Tensor, length_penalty: float) -> State:
         last = state["last"]
-        wanted, ending = ~state["done"][:, None].expand_as(last), torch.full_like(last, EOS)
+        wanted = ~state["done"][:, None] & (state["scores"] > -torch.inf)
+        ending = torch.full_like(last, EOS)
         scores, ids = self.embedding.likeliest(hidden, wanted, last.shape[1], ending[..., None])
         return advance_beam(state, scores, ids, length_penalty)

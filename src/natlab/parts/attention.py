@@ -27,8 +27,10 @@ def attend(
     value: Tensor,  # [batch, heads, keys, width]
     bias: Tensor,  # broadcasts to [batch, heads, queries, keys]
 ) -> Tensor:  # [batch, queries, dim]
-    if query.is_cpu and (query.requires_grad or query.dtype == torch.bfloat16):
-        # On sentences, the CPU's fused kernel is slower than this in training; in bf16, tenfold.
+    if query.is_cpu and (
+        query.requires_grad or query.dtype == torch.bfloat16 or key.shape[2] < 128
+    ):
+        # The CPU's fused kernel wins only on long inputs in fp32, and in bf16 is ten times slower.
         mixed = attention_weights(query, key, bias) @ value
     else:
         mixed = F.scaled_dot_product_attention(query, key, value, bias)
