@@ -9,10 +9,11 @@ from sacrebleu import CHRF
 
 from natlab.data.codec import Languages
 from natlab.data.read import read_lines
+from natlab.data.synthetic import generate
 from natlab.errors import UserError
 from natlab.evaluation.cter import Compounds
 from natlab.evaluation.repetition import repetition
-from natlab.evaluation.surface import Scorer
+from natlab.evaluation.surface import Scorer, score_once
 
 SURFACE = {"bleu-13a": "bleu", "bleu-zh": "bleu", "bleu-moses": "bleu_moses", "chrf": "chrf"}
 
@@ -64,6 +65,16 @@ def test_chrf_statistics_are_sacrebleus_on_any_text(references):
     )
     ours = Scorer("chrf", truths, Languages(source="de", target="en"))(lines)
     assert ours.statistics.tolist() == CHRF()._extract_corpus_statistics(lines, truths)
+
+
+def test_scoring_in_chunks_changes_nothing():
+    lines, references = (list(side) for side in zip(*generate("test", 600, 1), strict=True))
+    pair = Languages(source="de", target="en")
+    whole, chunked = (
+        Scorer("chrf", [references], pair)(lines),
+        score_once("chrf", lines, [references], pair),
+    )
+    assert (chunked.statistics == whole.statistics).all() and chunked.signature == whole.signature
 
 
 def test_missing_hypotheses_are_refused():

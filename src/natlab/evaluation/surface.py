@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from operator import add
 from typing import Any
@@ -13,6 +14,8 @@ from natlab.data.codec import Languages
 from natlab.data.tokenise import UNSPACED, base_language
 from natlab.errors import UserError
 from natlab.evaluation.measure import Measured
+
+CHUNK = 250  # lines
 
 
 @cache
@@ -97,3 +100,14 @@ class Scorer:
             signature = signature.replace("tok:none", "tok:moses") + "|not comparable with bleu"
         kind = "chrf" if isinstance(self.metric, CHRF) else "bleu"
         return Measured(kind, np.array(statistics, dtype=float), signature)  # type: ignore[arg-type]
+
+
+def score_once(
+    name: str, hypotheses: list[str], references: list[list[str]], languages: Languages
+) -> Measured:
+    """In chunks: a test set's character n-grams, held all at once, take 60 kB a line."""
+    chunks = [
+        slice(at, at + CHUNK) for at in range(0, max(map(len, [hypotheses, *references])), CHUNK)
+    ]
+    parts = [Scorer(name, [r[c] for r in references], languages)(hypotheses[c]) for c in chunks]
+    return replace(parts[0], statistics=np.concatenate([part.statistics for part in parts]))

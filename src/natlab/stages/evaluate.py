@@ -19,11 +19,11 @@ def save_for(settings: Settings, result: Path, found: Mapping[str, Measured]) ->
 
 
 def score(settings: Settings, test: Path, text: Path, result: Path) -> None:
-    from natlab.evaluation.surface import Scorer
+    from natlab.evaluation.surface import score_once
 
     metric, languages = settings["metric"], Languages.from_dict(settings["languages"])
-    scorer = Scorer(metric, TextSet.load(test).references, languages)
-    save_for(settings, result, {metric: scorer(list(read_lines(text)))})
+    found = score_once(metric, list(read_lines(text)), TextSet.load(test).references, languages)
+    save_for(settings, result, {metric: found})
 
 
 def repetition(settings: Settings, text: Path, result: Path) -> None:
