@@ -36,6 +36,6 @@ systems:
     method: mgmo
     distil_from: at
     parents: {init: cmlm-kd}
-    training: {updates: 1500, lr: 2e-4, warmup: 50, schedule: linear, validate_every: 150}
+    training: {updates: 1200, lr: 4e-4, warmup: 50, schedule: linear, validate_every: 150}
     options: {length_window: 2}
   arf-kd: {method: arf, distil_from: at, parents: {prefix: at-1-kd}, options: {k: 5}}

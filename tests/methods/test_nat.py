@@ -7,7 +7,7 @@ import tiny
 import torch
 from torch.testing import assert_close
 
-from natlab.data.vocabulary import BOS, EOS, MASK
+from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, MASK
 from natlab.methods.mgmo import expected_reward
 from natlab.ops.shapes import interior
 from natlab.parts.glancing import Glancing
@@ -148,10 +148,15 @@ def test_mgmo_samples_come_from_their_own_length():
     assert ((lengths - batch.lengths[:, None]).abs() <= 2).all() and lengths.min() >= 3
     for row, (source, _) in enumerate(examples):
         for sample, count in enumerate((lengths[row] - 2).tolist()):
-            expected = predict(model, source, [MASK] * count)[
-                range(count), tokens[row, sample, 1 : count + 1]
-            ]
+            words = predict(model, source, [MASK] * count)[:, model.embedding.words].log_softmax(-1)
+            expected = words[range(count), tokens[row, sample, 1 : count + 1] - FIRST_WORD]
             assert_close(log_probs[row, sample, 1 : count + 1], expected)
+
+
+def test_mgmo_gains_nothing_from_ids_that_it_cannot_sample():
+    model = tiny.model("mgmo")
+    model.loss(tiny.batch(tiny.pairs(3)))["loss"].backward()
+    assert not model.embedding.weight.grad[tiny.VOCABULARY :].any()
 
 
 def test_mgmo_scores_most_samples_whole_and_every_overhang():

@@ -45,11 +45,10 @@ def test_top_equals_topk_of_the_allowed_slice(vocab, count):
     assert_close(top(scores, slice(6, vocab - 9), count), (values, ids + 6))
 
 
-def test_samples_follow_the_distribution_of_the_allowed_ids():
-    weight = torch.tensor([[9.0], [0.0], [1.0], [2.0], [9.0]])
-    draws, wanted = torch.arange(1000)[None] / 1000, torch.tensor([True])
-    samples = projection.sample_tokens(torch.ones(1, 1), weight, slice(1, 4), wanted, draws)
-    assert_close(samples[0].bincount()[1:] / 1000, weight[1:4, 0].softmax(0), atol=2e-3, rtol=0)
+def test_samples_follow_the_distribution():
+    weight, draws = torch.tensor([[0.0], [1.0], [2.0]]), torch.arange(1000)[None] / 1000
+    samples = projection.sample_tokens(torch.ones(1, 1), weight, torch.tensor([True]), draws)
+    assert_close(samples[0].bincount() / 1000, weight[:, 0].softmax(0), atol=2e-3, rtol=0)
 
 
 def test_lowest_takes_no_more_than_there_are():

@@ -126,15 +126,14 @@ def best_tokens(
 def sample_tokens(
     hidden: Tensor,  # [..., dim]
     weight: Tensor,  # [vocab, dim]
-    allowed: slice,
     wanted: Tensor,  # [...]
     draws: Tensor,  # [..., count] uniform in [0, 1)
-) -> Tensor:  # [..., count] independent samples among the allowed ids
+) -> Tensor:  # [..., count] independent samples
     rows = _Rows(wanted)
     hidden, draws = rows.pack(hidden), rows.pack(draws)
     samples = []
     for chunk in _chunks(hidden, weight):
-        mass = precise((hidden[chunk] @ weight.T)[:, allowed]).softmax(-1).cumsum(-1)
+        mass = precise(hidden[chunk] @ weight.T).softmax(-1).cumsum(-1)
         found = torch.searchsorted(mass, draws[chunk] * mass[:, -1:], right=True)
-        samples.append(found.clamp_max(mass.shape[1] - 1) + allowed.start)
+        samples.append(found.clamp_max(mass.shape[1] - 1))
     return rows.unpack(torch.cat(samples))
