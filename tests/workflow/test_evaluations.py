@@ -88,7 +88,7 @@ def test_tables_agree_with_the_scores_and_with_sacrebleu(study):
 
 def test_health_is_reported_and_stops_nothing(study):
     assert table(study, "health", system="a_b", test="test", check="empty")[0]["detail"] == "at 2"
-    assert "a_b on test: 1 empty lines: at 2" in study.output
+    assert "a_b on test: empty lines (1 of 20 lines), at 2" in study.output
 
 
 def test_every_table_reaches_mlflow(study):

@@ -27,7 +27,7 @@ def test_only_model_jobs_ask_for_a_gpu_and_they_fail_at_once_without_one(tmp_pat
     }
     assert {rule for rule, resources in jobs if "gpu=6" in resources} == {"speed"}
     output = study.run(fails=True, **cards)
-    assert "gpu=6" in output and "This job needs the GPU" in output
+    assert re.search(r"Provided resources: gpu=\D*6", output) and "This job needs the GPU" in output
 
 
 def test_jobs_spread_over_the_cards_before_sharing_one(monkeypatch, tmp_path):

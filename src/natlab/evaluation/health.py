@@ -14,12 +14,12 @@ ODD_TOTAL = 1.2  # the same for the whole file
 SHORTEST_COPY = 3  # words; a name or a number may rightly stay as it is
 
 WORDING = {
-    "identical": "lines identical to another system's",
+    "identical": "identical file",
     "empty": "empty lines",
-    "special_tokens": "lines with special tokens",
-    "copied_source": "lines that copy the source",
-    "length_ratio": "lines, together of odd length",
-    "line_count": "lines, unlike other systems",
+    "special_tokens": "special tokens",
+    "copied_source": "copies of the source",
+    "length_ratio": "odd length overall",
+    "line_count": "unusual line count",
     "odd_length": "lines of odd length",
 }
 

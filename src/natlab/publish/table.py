@@ -61,7 +61,8 @@ def faults(results: Results) -> list[Row]:
 
 
 def finding(row: Row) -> str:
-    return f"{row['count']:,.0f} {WORDING[row['check']]}: {row['detail']}"
+    share = f"{row['count']:,.0f} of {row['lines']:,.0f} lines"
+    return f"{WORDING[row['check']]} ({share}), {row['detail']}"
 
 
 def summary(results: Results) -> str:
