@@ -4,9 +4,9 @@ The source is subject-object-verb, with adjectives before nouns, postpositions a
 the noun alone. The target has adjectives after nouns and prepositions; its articles and adjectives
 agree with the noun's gender and number, and its verb with the subject's number.
 
-Each source has several right translations: a place phrase may open or close the sentence, the past
-tense may take an auxiliary, and some nouns have a two-word synonym of the other gender. A model
-that predicts each word alone mixes them up, as NAT does on real text.
+Each source has several right translations: a place phrase may come first, last or after the verb,
+the past tense may take an auxiliary, and some nouns have a two-word synonym of the other gender. A
+model that predicts each word alone mixes them up, as NAT does on real text.
 """
 
 import random
@@ -72,13 +72,14 @@ def _pair(rng: random.Random, domain: Domain) -> tuple[str, str]:
     else:
         predicate = [stem + "vi" * past + number]
     source = [*subject.source(), "ka", *thing.source(), "po", SOURCE["verb"][verb] + "ta" * past]
-    target = [*subject.target(rng), *predicate, *thing.target(rng)]
-    if rng.random() < 0.6:
+    parts = [subject.target(rng), predicate, thing.target(rng)]
+    if rng.random() < 0.8:
         place, where = rng.randrange(PLACES), Phrase.draw(rng, domain)
         source = [*where.source(), SOURCE["place"][place], *source]
-        phrase = [TARGET["place"][place], *where.target(rng)]
-        target = [*target, *phrase] if rng.random() < USUAL else [*phrase, ",", *target]
-    return " ".join(source) + ".", " ".join(target).replace(" ,", ",") + "."
+        # No order has a majority, and the length gives none away, so a length beam cannot choose.
+        (slot,) = rng.choices([3, 0, 2], [0.42, 0.29, 0.29])
+        parts.insert(slot, [TARGET["place"][place], *where.target(rng)])
+    return " ".join(source) + ".", " ".join(word for part in parts for word in part) + "."
 
 
 def generate(name: str, pairs: int, seed: int, domain: Domain = "usual") -> list[tuple[str, str]]:
