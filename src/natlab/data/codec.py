@@ -1,8 +1,7 @@
 """Everything between raw text and token ids, in both directions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -35,6 +34,19 @@ def write_vocabulary(path: Path, languages: Languages, vocabulary: Vocabulary) -
     write_json(path, {"languages": asdict(languages), "pieces": vocabulary.pieces})
 
 
+class _Cache(dict[str, tuple[int, ...]]):
+    """Text repeats its words, so most tokens cost one look-up."""
+
+    def __init__(self, compute: Callable[[str], tuple[int, ...]]) -> None:
+        self.compute = compute
+
+    def __missing__(self, token: str) -> tuple[int, ...]:
+        if len(self) >= 1 << 20:
+            self.clear()
+        ids = self[token] = self.compute(token)
+        return ids
+
+
 class Codec:
     """Loaded from a folder with the codes and the vocabulary: a study's data, or a model."""
 
@@ -45,8 +57,7 @@ class Codec:
         self.source, self.target = self.languages.tokenisers()
         self.bpe = Bpe(folder / CODES)
         self.vocabulary = Vocabulary(stored["pieces"])
-        # Text repeats its words, so most tokens cost one look-up.
-        self._token_ids = lru_cache(1 << 20)(self._spell)
+        self._token_ids = _Cache(self._spell).__getitem__
 
     def _spell(self, token: str) -> tuple[int, ...]:
         pieces = self.bpe.split(token)

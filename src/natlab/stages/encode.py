@@ -14,12 +14,12 @@ from natlab.stages import Settings
 
 
 def tokenise(settings: Settings, text: Path, tokens: Path, counts: Path) -> None:
-    tokenisers = Languages.from_dict(settings["languages"]).tokenisers()
+    sources, targets = Languages.from_dict(settings["languages"]).tokenisers()
     counted: Counter[str] = Counter()
 
     def rows() -> Iterator[str]:
         for pair in read_own_tsv(text):
-            source, target = (t.split(side) for t, side in zip(tokenisers, pair, strict=True))
+            source, target = sources.split(pair[0]), targets.split(pair[1])
             counted.update(source + target)
             yield f"{' '.join(source)}\t{' '.join(target)}"
 
