@@ -94,6 +94,9 @@ class Plotter:
             axes.xaxis.set_major_formatter("{x:,g}")
             axes.xaxis.set_minor_formatter(NullFormatter())
             axes.grid(alpha=0.25)
+        figure.draw_without_rendering()  # where names fit depends on the final layout
+        figure.set_layout_engine("none")
+        for axes, points in zip(grid, panels.values(), strict=True):
             _name_points(axes, points)
         return figure
 
@@ -109,7 +112,6 @@ def _columns(points: Points) -> tuple[list[Any], list[float]]:
 
 def _name_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
     """Names go beside their points, and move down until they cover no other."""
-    axes.get_ylim()  # settles the limits
     spots = {name: axes.transData.transform(p) * 72 / axes.figure.dpi for name, p in points.items()}
     taken = [(x - 3, x + 3, y) for x, y in spots.values()]  # left, right and middle, in points
     for name, (x, y) in sorted(spots.items(), key=lambda item: -item[1][1]):
