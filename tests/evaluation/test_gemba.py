@@ -227,7 +227,11 @@ def test_a_stop_ends_waits_and_keeps_answers_under_way(judge, server):
     assert len(server.requests) == 3
 
 
-def test_ctrl_c_keeps_the_answer_under_way(judge, server):
+def test_ctrl_c_keeps_the_answer_under_way(judge, server, request):
+    # A shell starts background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def answer(request):
         if request.number == 2:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

@@ -17,7 +17,7 @@ from natlab.data.synthetic import generate
 from natlab.files import write_lines
 from natlab.tables import read_table
 
-MARKUP = '</script><img src=x onerror="document.title=1"> &amp; {{ 7*7 }} a b c a b c'
+MARKUP = '</script><img src=x onerror="document.title=1"> &amp; {{ 7*7 }} then a b c a b c'
 
 
 def table(study, name, **wanted):
@@ -148,9 +148,9 @@ def test_the_report_in_a_browser(study):
         assert page.execute_script("return [...document.images].every((i) => i.naturalWidth)")
 
         assert len(texts(".sentence")) == 15
-        page.find_element("id", "more").click()
+        page.find_element("id", "more").send_keys(" ")
         assert len(texts(".sentence")) == 20
-        page.find_element("css selector", ".text button").click()
+        page.find_element("css selector", ".text button").send_keys(" ")
         assert texts(".graph text.chosen")[0] == "<s>" and texts(".graph text.chosen")[-1] == "</s>"
 
         choose("one", "at")

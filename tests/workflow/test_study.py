@@ -12,7 +12,7 @@ from studies import BIN, ROOT, Folder
 from natlab.data.read import read_lines
 from natlab.data.synthetic import generate
 from natlab.engine.journal import read_journal, select
-from natlab.files import digest, read_json
+from natlab.files import digest, read_json, write_lines
 
 AFTER_SCORING = {
     "repetition",
@@ -44,7 +44,9 @@ def finished(tmp_path_factory):
         "tuned": {"weights_from": "at", "tune": {"length_penalty": [0, 3], "beam": [1, 4]}},
         "arf": {"method": "arf", "parents": {"prefix": "at"}, "options": {"k": 9}},
         "theirs": {"outputs": {"test": "my data/test.target"}},
+        "rough": {"outputs": {"test": "rough"}},
     }
+    write_lines(folder.path / "rough", (line[4:] for _, line in generate("test", 20, 1)))
     folder.output = folder.run()
     shutil.copytree(folder.path, backup := tmp_path_factory.mktemp("backup") / "all", symlinks=True)
     return folder, backup
@@ -77,11 +79,17 @@ def test_a_second_run_has_nothing_to_do(study):
 
 
 @pytest.mark.parametrize("metric", ["bleu", "chrf"])
-def test_scores_equal_the_sacrebleu_commands(study, metric):
-    command = [BIN / "sacrebleu", study.path / "my data/test.target", "-i", study.translation("at")]
+@pytest.mark.parametrize("system", ["at", "rough"])
+def test_scores_equal_the_sacrebleu_commands(study, system, metric):
+    command = [
+        BIN / "sacrebleu",
+        study.path / "my data/test.target",
+        "-i",
+        study.translation(system),
+    ]
     theirs = json.loads(subprocess.check_output([*command, "-m", metric, "-w", "4"]))
-    assert study.scores()["at", "test", metric] == (theirs["score"], theirs["signature"])
-    assert theirs["score"] > 0
+    assert study.scores()[system, "test", metric] == (theirs["score"], theirs["signature"])
+    assert system == "at" or 50 < theirs["score"] < 100
 
 
 def translated(study, system, file, *flags):
