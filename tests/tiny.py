@@ -64,6 +64,11 @@ def batch(examples, spare=0, progress=0.0, smoothing=0.1):
     return Batch(source, target, torch.ones(len(source), dtype=torch.bool), *scalars)
 
 
+def logits(network, hidden):
+    """All of them at once, which the product never holds."""
+    return hidden @ network.embedding.weight.T
+
+
 def translate(network, sources, batch_size=128, runtime=CPU, **decode):
     searcher = Searcher(network, network.Decode(**decode), runtime, batch_size)
     return [output.ids for output in searcher(sources)]

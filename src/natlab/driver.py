@@ -88,8 +88,9 @@ class Run:
         except UserError as error:
             _stop(error)
         self.layout.began.touch()
-        if canonical(optional_json(self.layout.settings)) != canonical(plan.resolved()):
-            write_json(self.layout.settings, plan.resolved())
+        resolved = plan.resolved()
+        if canonical(optional_json(self.layout.settings)) != canonical(resolved):
+            write_json(self.layout.settings, resolved)
         self.bars = ProgressBars({name: self.layout.system(name).journal for name in study.recipes})
         self.bars.start()
         # A process of its own, so that a stalled server stalls nothing else. It ends when its

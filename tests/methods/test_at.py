@@ -12,7 +12,7 @@ from natlab.data.vocabulary import BOS, EOS, FIRST_WORD
 def next_log_probs(model, source, prefix):
     """[len(prefix) + 1, vocab], by a full pass with no cache."""
     hidden = model.forced(model.encode(tiny.padded([source])), torch.tensor([[BOS, *prefix]]))
-    return model.embedding.logits(hidden)[0].log_softmax(-1)
+    return tiny.logits(model, hidden)[0].log_softmax(-1)
 
 
 def plain_beam(model, source, width, alpha):
@@ -85,7 +85,7 @@ def test_a_token_changes_only_later_predictions():
 
 def test_loss_is_smoothed_cross_entropy():
     model, batch = tiny.model("at"), tiny.batch(tiny.pairs(4))
-    logits = model.embedding.logits(model.forced(model.encode(batch.source), batch.target[:, :-1]))
+    logits = tiny.logits(model, model.forced(model.encode(batch.source), batch.target[:, :-1]))
     expected = torch.nn.functional.cross_entropy(
         logits.mT, batch.target[:, 1:], ignore_index=0, label_smoothing=0.1
     )

@@ -18,9 +18,7 @@ PLAIN = {"glance_start": 0, "glance_end": 0}
 def test_ctc_loss_mixes_torchs_own_with_smoothing():
     model, batch = tiny.model("ctc", **PLAIN), tiny.batch(tiny.pairs(4))
     inputs, lengths = model.options.masks(batch.source)
-    log_probs = model.embedding.logits(
-        model.frames(inputs, model.encode(batch.source))
-    ).log_softmax(-1)
+    log_probs = tiny.logits(model, model.frames(inputs, model.encode(batch.source))).log_softmax(-1)
     frames = lengths - 2
     nll = torch.nn.functional.ctc_loss(
         log_probs.transpose(0, 1), batch.target[:, 1:], frames, batch.lengths - 2, BLANK, "sum"
@@ -55,7 +53,7 @@ def test_targets_that_cannot_be_aligned_are_counted_and_skipped(name, skipped, t
 def small_graph(model, source):
     inputs, _ = model.options.masks(tiny.padded([source]))
     hidden, links = model.graph(inputs, model.encode(tiny.padded([source])))
-    return model.embedding.logits(hidden)[0].log_softmax(-1), links[0]
+    return tiny.logits(model, hidden)[0].log_softmax(-1), links[0]
 
 
 @pytest.mark.parametrize("name", ["dat", "dat_star"])

@@ -20,7 +20,7 @@ def predict(model, source, words):
     inputs = torch.tensor([[BOS, *words, EOS]])
     memory, visible = model.encode(tiny.padded([source])), torch.ones(1, 1, 1, dtype=torch.bool)
     hidden = model.decoder(model.embedding(inputs), visible, memory)
-    return model.embedding.logits(hidden)[0, 1:-1].log_softmax(-1)
+    return tiny.logits(model, hidden)[0, 1:-1].log_softmax(-1)
 
 
 def plain_mask_predict(model, source, count, iterations):

@@ -31,9 +31,6 @@ class Embedding(nn.Module):
         table = precise(self.weight) if self.weight.is_cpu and self.training else self.weight
         return (F.embedding(tokens, table) * self.scale).to(self.weight.dtype)
 
-    def logits(self, hidden: Tensor) -> Tensor:  # [..., dim] -> [..., vocab]
-        return hidden @ self.weight.T
-
     def cross_entropy(
         self,
         hidden: Tensor,  # [batch, time, dim]
