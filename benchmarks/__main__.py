@@ -3,25 +3,27 @@
 import argparse
 import sys
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import geometric_mean
 
 import torch
 
 from benchmarks import tables, wide, with_natlab
 from benchmarks.bench import Bench
-from benchmarks.job import Machine
+from benchmarks.job import Machine, in_turn
 from benchmarks.process import PEERS, ROOT
-from benchmarks.rows import cpu_rows, gpu_rows
+from benchmarks.rows import NATIVE, cpu_rows, gpu_rows
 from natlab.errors import UserError
 
 Tables = dict[str, list[tables.Line]]
 
 
 def _chosen(names: Collection[str], only: list[str] | None) -> list[str]:
-    if unknown := set(only or ()) - set(names):
+    if unknown := {o for o in only or () if not any(fnmatchcase(name, o) for name in names)}:
         raise UserError(f"No work is named {min(unknown)}. Choose among: {', '.join(names)}.")
-    return [name for name in names if not only or name in only]
+    return [name for name in names if not only or any(fnmatchcase(name, o) for o in only)]
 
 
 def compare(bench: Bench, device: str, only: list[str] | None) -> Tables:
@@ -39,6 +41,11 @@ def compare(bench: Bench, device: str, only: list[str] | None) -> Tables:
         lines.append(tables.comparison(row, device, *timings))
         details += [tables.details(row.name, device, row.unit, timing) for timing in timings]
         tables.show_last(lines)
+    native = [line for line in lines if line["work"] in NATIVE and line["ratio"]]
+    if len(native) == len(NATIVE):
+        mean = geometric_mean(line["ratio"] for line in native)
+        lines.append(dict.fromkeys(native[0]) | {"work": "at-int8", "ratio": mean, "target": 2})
+        tables.show_last(lines)
     return {"bench.tsv": lines, "bench-details.tsv": details}
 
 
@@ -47,7 +54,7 @@ def go_wide(bench: Bench, device: str, only: list[str] | None) -> Tables:
     for name in _chosen(works, only):
         job = bench.job(*works[name])
         unit = "tokens/s" if job.decode is None else "sentences/s"
-        lines.append(tables.details(name, device, unit, with_natlab.measure(job)))
+        lines.append(tables.details(name, device, unit, *in_turn([with_natlab.measure(job)])))
         tables.show_last(lines)
     return {"bench-wide.tsv": lines}
 
@@ -55,7 +62,7 @@ def go_wide(bench: Bench, device: str, only: list[str] | None) -> Tables:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--only", nargs="+", metavar="WORK", help="just these rows")
+    add("--only", nargs="+", metavar="WORK", help="just these rows; 'at-int8-*' is several")
     add("--ours-only", action="store_true", help="no peers; needs only torch and numpy")
     add("--wide", action="store_true", help="natlab alone: every method and every search")
     add("--smoke", action="store_true", help="a tiny size that tests the benchmark, not speed")

@@ -1,11 +1,13 @@
-"""Running the two sides of a row, one after the other."""
+"""Running the two sides of a row, in turn."""
 
 import sys
-from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from benchmarks import sentences, with_natlab
-from benchmarks.job import Job, Machine, Timing
-from benchmarks.process import PEERS, call
+from benchmarks.job import Job, Machine, Timing, Turns, in_turn
+from benchmarks.process import PEERS, answers, one_core
 from benchmarks.rows import TINY, Row, Work
 
 
@@ -14,7 +16,6 @@ class Bench:
     machine: Machine
     smoke: bool
     alone: bool
-    known: dict[str, Timing] = field(default_factory=dict)  # rows that share a side time it once
 
     def job(self, work: Work, lengths: range | None = None) -> Job:
         """`lengths` keeps only sources of that many tokens."""
@@ -33,7 +34,8 @@ class Bench:
             decode=work.decode,
             batches=choose(corpus, work.size, work.batches),
             repeats=work.repeats,
-            machine=self.machine,
+            eager=work.eager,
+            machine=replace(self.machine, threads=work.threads or self.machine.threads),
         )
 
     def __call__(self, row: Row) -> list[Timing]:
@@ -41,18 +43,20 @@ class Bench:
         if row.ours is None:
             return self._text(row.name)
         theirs = () if self.alone else row.theirs
-        return [self._time("natlab", row.ours), *(self._time(row.peer, work) for work in theirs)]
+        sides = [("natlab", row.ours), *((row.peer, work) for work in theirs)]
+        return in_turn([self._turns(*side) for side in sides])
 
-    def _time(self, tool: str, work: Work) -> Timing:
-        key = repr((tool, work))
-        if key not in self.known:
-            job, python = self.job(work), sys.executable if tool == "natlab" else PEERS
-            self.known[key] = (
-                with_natlab.measure(job)  # starting processes would be most of a smoke run
-                if self.smoke and tool == "natlab"
-                else call(python, f"with_{tool.lower()}.measure", job, threads=job.machine.threads)
-            )
-        return self.known[key]
+    def _turns(self, tool: str, work: Work) -> Turns:
+        job, ours = self.job(work), tool.startswith("natlab")
+        if self.smoke and ours:  # starting processes would be most of a smoke run
+            return with_natlab.measure(job)
+        python, module = (sys.executable, "natlab") if ours else (PEERS, tool.lower())
+        threads = job.machine.threads
+        with (
+            one_core() if threads == 1 else nullcontext()
+        ):  # a process keeps the cores it starts on
+            turns = answers(python, f"with_{module}.measure", job, threads=threads)
+            return chain([next(turns)], turns)
 
     def _text(self, name: str) -> list[Timing]:
         # Imported late: all other rows need only torch and numpy.

@@ -1,7 +1,7 @@
 """What one tool is asked to do, and how long it took. Every tool is timed by the same loop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
@@ -25,6 +25,7 @@ class Job:
     decode: dict[str, Any] | None  # a study's `decode` settings; None is training
     batches: list[list[Pair]]
     repeats: int
+    eager: bool = False  # natlab in plain PyTorch
     machine: Machine
 
     @property
@@ -51,18 +52,30 @@ class Timing:
         return (self.tokens if unit == "tokens/s" else self.sentences) / median(self.seconds)
 
 
-def time_job(tool: str, build: Callable[[Job], tuple[Pass, str]], job: Job) -> Timing:
+# A tool's timed passes. It pauses before each, giving None, and gives its timing after the last.
+Turns = Iterator[Timing | None]
+
+
+def in_turn(tools: list[Turns]) -> list[Timing]:
+    """One pass of each tool, then the next: a shared machine's speed changes within seconds."""
+    *_, last = zip(*tools, strict=True)
+    return list(last)
+
+
+def time_job(tool: str, build: Callable[[Job], tuple[Pass, str]], job: Job) -> Turns:
     """`build` gives a pass, and the precision that it runs in."""
     began = time.perf_counter()
     run, precision = build(job)
     setup = time.perf_counter() - began
     warm_up = 1 if job.machine.device == "cpu" else 2  # a graph is captured on a shape's return
     seconds = []
-    for _ in range(warm_up + job.repeats):
+    for number in range(warm_up + job.repeats):
+        if number >= warm_up:
+            yield None
         began = time.perf_counter()
         tokens = run()
         seconds.append(time.perf_counter() - began)
-    return Timing(
+    yield Timing(
         tool=tool,
         precision=precision,
         sentences=job.sentences,

@@ -15,13 +15,24 @@ ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / ".venv-peers/bin/python"
 
 
-def call(python: Path | str, function: str, *arguments: Any, threads: int = 1) -> Any:
-    """`function` is `module.name`, within this package."""
+def answers(python: Path | str, function: str, *arguments: Any, threads: int = 1) -> Iterator[Any]:
+    """What a function returns, or each thing that it yields; it waits until the next is asked for.
+    `function` is `module.name`, within this package."""
     paths = [str(ROOT), str(ROOT / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": str(threads)}
-    command, given = [python, "-m", "benchmarks.process", function], pickle.dumps(arguments)
-    done = subprocess.run(command, input=given, stdout=subprocess.PIPE, env=env, check=True)
-    return pickle.loads(done.stdout)
+    command, pipe = [python, "-m", "benchmarks.process", function], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env) as child:
+        child.stdin.write(pickle.dumps(arguments))
+        while not child.stdin.flush() and child.stdout.peek(1):
+            yield pickle.load(child.stdout)
+            child.stdin.write(b".")
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, command)
+
+
+def call(python: Path | str, function: str, *arguments: Any) -> Any:
+    (answer,) = answers(python, function, *arguments)
+    return answer
 
 
 @contextmanager
@@ -40,7 +51,11 @@ def _answer(module: str, name: str) -> None:
     with os.fdopen(os.dup(1), "wb") as reply:
         os.dup2(2, 1)  # what a library prints must stay out of the reply
         function = getattr(importlib.import_module(f"benchmarks.{module}"), name)
-        pickle.dump(function(*pickle.load(sys.stdin.buffer)), reply)
+        result = function(*pickle.load(sys.stdin.buffer))
+        for answer in result if isinstance(result, Iterator) else [result]:
+            pickle.dump(answer, reply)
+            reply.flush()
+            sys.stdin.buffer.read(1)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from typing import Any
 
 BASE = {"encoder_layers": 6, "decoder_layers": 6, "dim": 512, "ffn": 2048, "heads": 8}, 32768
 SMALL = {"encoder_layers": 3, "decoder_layers": 3, "dim": 128, "ffn": 512, "heads": 4}, 4096
+STUDENT = {"encoder_layers": 6, "decoder_layers": 2, "dim": 256, "ffn": 1536, "heads": 8}, 32000
 TINY = {"encoder_layers": 1, "decoder_layers": 1, "dim": 16, "ffn": 32, "heads": 2}, 256
 SEARCHES = {
     "at": {"beam": 5},
@@ -24,6 +25,8 @@ class Work:
     decode: dict[str, Any] | None = None  # None is training
     model: tuple[dict[str, int], int] = BASE  # its shape and vocabulary
     repeats: int = 3
+    threads: int | None = None  # None takes the command's
+    eager: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,30 @@ def _row(name: str, peer: str, target: float | None, work: Work, *precisions: st
     return Row(name, peer, target, work, tuple(replace(work, precision=p) for p in precisions))
 
 
+# Each model, how many batches of 1 and of 32 make a pass, and how many passes.
+SIZES = {"small": (SMALL, 64, 4, 9), "student": (STUDENT, 16, 2, 7), "base": (BASE, 6, 1, 5)}
+NATIVE = {
+    f"at-int8-{name}-{search}-{size}": Work(
+        "at", size, batches, "int8", {"beam": beam}, model, runs, 1
+    )
+    for name, (model, *counts, runs) in SIZES.items()
+    for search, beam in [("greedy", 1), ("beam", 5)]
+    for size, batches in zip((1, 32), counts, strict=True)
+}
+
+
+def _one_thread_rows() -> list[Row]:
+    rows = [_row(name, "CTranslate2", 1, work, "int8") for name, work in NATIVE.items()]
+    for name in SIZES:
+        greedy = NATIVE[f"at-int8-{name}-greedy-1"]
+        nat = replace(greedy, method="nat", decode=SEARCHES["nat"])
+        rows.append(
+            Row(f"nat-int8-{name}-1", "natlab --eager", 3, nat, (replace(nat, eager=True),))
+        )
+        rows.append(Row(f"nat-int8-{name}-1-vs-greedy", "CTranslate2", None, nat, (greedy,)))
+    return rows
+
+
 def cpu_rows() -> list[Row]:
     train = Work("at", 2048, 10, "auto", model=SMALL)
     decode = {
@@ -60,13 +87,8 @@ def cpu_rows() -> list[Row]:
         ]
     }
 
-    def against_greedy(name: str, target: float | None, precision: str) -> Row:
-        nat = replace(decode["decode-nat-1"], precision=precision)
-        return Row(
-            name, "CTranslate2", target, nat, (replace(nat, method="at", decode={"beam": 1}),)
-        )
-
     return [
+        *_one_thread_rows(),
         _row("train-at", "fairseq", 2, train, "fp32", "bf16"),
         _row("train-at-fp32", "fairseq", None, replace(train, precision="fp32"), "fp32"),
         *(_row(name, "fairseq", 2, work, "fp32") for name, work in decode.items()),
@@ -74,8 +96,6 @@ def cpu_rows() -> list[Row]:
             _row(f"{name}-ctranslate2", "CTranslate2", None, decode[name], "fp32")
             for name in ("decode-at-1", "decode-at-128")
         ),
-        against_greedy("nat-vs-ctranslate2", 2, "fp32"),
-        against_greedy("nat-vs-ctranslate2-int8", None, "int8"),
         Row("prepare", "sacremoses | subword-nmt", 3),
         Row("bootstrap", "sacreBLEU", 2),
     ]

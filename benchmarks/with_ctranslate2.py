@@ -7,13 +7,13 @@ import numpy as np
 from ctranslate2 import Translator
 from ctranslate2.specs import TransformerSpec
 
-from benchmarks.job import Job, Pass, Timing, time_job
+from benchmarks.job import Job, Pass, Turns, time_job
 from natlab.engine.device import open_runtime
 
 TYPES = {"fp32": "float32", "fp16": "float16", "int8": "int8_float32"}
 
 
-def measure(job: Job) -> Timing:
+def measure(job: Job) -> Turns:
     open_runtime("cpu")  # for natlab's settings of the allocator and the kernel cache
     return time_job("CTranslate2", _decoding, job)
 

@@ -14,7 +14,7 @@ from fairseq.trainer import Trainer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.job import Job, Pass, Timing, time_job
+from benchmarks.job import Job, Pass, Turns, time_job
 from natlab.engine.device import DTYPES, open_runtime
 
 BOS, PAD, EOS, SPECIALS = 0, 1, 2, 4
@@ -33,7 +33,7 @@ SHARED = """-s de -t en --share-all-embeddings --dropout 0.1 --label-smoothing 0
 PRECISIONS = {"fp32": "", "bf16": "--bf16", "fp16": "--fp16 --fp16-init-scale 1"}
 
 
-def measure(job: Job) -> Timing:
+def measure(job: Job) -> Turns:
     # natlab's settings for the allocator, the kernel cache and cuDNN help fairseq too.
     open_runtime(job.machine.device, capture=False)
     torch.set_num_threads(job.machine.threads)

@@ -9,16 +9,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks.job import Job, Pass, Timing, time_job
+from benchmarks.job import Job, Pass, Turns, time_job
 from natlab.data.shards import Corpus, write_shard
 from natlab.data.vocabulary import EOS, PAD
 from natlab.engine.decode import Searcher
-from natlab.engine.device import DTYPES, open_runtime, ready
+from natlab.engine.device import DTYPES, open_runtime, precision_of, ready
 from natlab.engine.options import TrainingOptions
 from natlab.engine.train import Trainer, Training
 from natlab.methods import find_method
-from natlab.methods.at import At
-from natlab.methods.base import Blueprint, Method
+from natlab.methods.at import At, AtDecode
+from natlab.methods.base import Blueprint, Method, State
 from natlab.parts.embedding import Embedding
 from natlab.parts.length import CLASSES, LengthPredictor
 from natlab.parts.shape import ModelOptions
@@ -26,12 +26,12 @@ from natlab.parts.shape import ModelOptions
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
-def measure(job: Job) -> Timing:
+def measure(job: Job) -> Turns:
     torch.set_num_threads(job.machine.threads)
     torch.manual_seed(0)
     with TemporaryDirectory() as folder:
         build = partial(_training, Path(folder)) if job.decode is None else _decoding
-        return time_job("natlab", build, job)
+        yield from time_job("natlab", build, job)
 
 
 def _blueprint(method: type[Method], job: Job) -> Blueprint:
@@ -78,6 +78,13 @@ def _training(folder: Path, job: Job) -> tuple[Pass, str]:
     return run, NAMES[trainer.optimiser.working.dtype]
 
 
+class ForcedAt(At):
+    """A class of its own, so that its compiled graph is never taken for that of `at`."""
+
+    def start(self, source: torch.Tensor, decode: AtDecode) -> State:
+        return super().start(source, decode) | {"limits": (source != PAD).sum(1) - 1}
+
+
 @torch.no_grad()
 def _force_lengths(model: Method) -> None:
     """Make random weights write as many words as the source has, with no work left out."""
@@ -86,24 +93,20 @@ def _force_lengths(model: Method) -> None:
             module.classifier.bias.copy_(-100 * (torch.arange(CLASSES) - CLASSES // 2).abs())
         if isinstance(module, Embedding):
             module.weight[EOS] = 0  # an average score, so a beam ends only at its limit
-    if isinstance(model, At):
-        start = model.start
-        model.start = lambda source, decode: (
-            start(source, decode) | {"limits": (source != PAD).sum(1) - 1}
-        )
 
 
 def _decoding(job: Job) -> tuple[Pass, str]:
-    runtime = open_runtime(job.machine.device)
-    model = _blueprint(find_method(job.method), job).build()
+    runtime = open_runtime(job.machine.device, capture=not job.eager)
+    model = _blueprint(ForcedAt if job.method == "at" else find_method(job.method), job).build()
     _force_lengths(model)
     model = ready(model, job.precision, runtime)
     searcher = Searcher(model, model.Decode(**job.decode), runtime, len(job.batches[0]))
     batches = [[source for source, _ in batch] for batch in job.batches]
     # A lattice's work follows the source alone, and a length beam may prefer a neighbour.
     forced = isinstance(model, At) or job.decode.get("length_beam") == 1
-    step, steps = searcher.step, []
-    searcher.step = lambda *given: steps.append(1) or step(*given)
+    searcher.route.expect(1)  # compiling is part of the set-up
+    step, steps = searcher.route.step, []
+    searcher.route.step = lambda *given: steps.append(1) or step(*given)
 
     def run() -> int:
         steps.clear()
@@ -112,4 +115,4 @@ def _decoding(job: Job) -> tuple[Pass, str]:
         assert tokens == job.tokens or not forced
         return tokens
 
-    return run, "int8" if job.precision == "int8" else NAMES[model.embedding.weight.dtype]
+    return run, f"{precision_of(model)}, {searcher.route.name}"

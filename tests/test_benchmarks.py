@@ -13,10 +13,13 @@ ROOT = Path(__file__).parent.parent
 WORDS, LINES = 12, 10
 COLUMNS = ["work", "device", "peer", "ours", "theirs", "ratio", "spread", "target"]
 DECODING = [f"decode-{method}-{size}" for method in ("at", "nat", "cmlm") for size in (1, 128)]
-TARGETS = dict.fromkeys(["train-at", *DECODING, "nat-vs-ctranslate2", "bootstrap"], "2")
+TARGETS = dict.fromkeys(["train-at", *DECODING, "bootstrap"], "2")
+for size in ("small", "student", "base"):
+    TARGETS |= {f"at-int8-{size}-{s}-{n}": "1" for s in ("greedy", "beam") for n in (1, 32)}
+    TARGETS |= {f"nat-int8-{size}-1": "3"}
 # None in sys.modules is how Python marks a package as missing.
 BARE = """import runpy, sys
-sys.modules.update(dict.fromkeys("regex sacrebleu sacremoses safetensors subword_nmt".split()))
+sys.modules.update(dict.fromkeys("onnx regex sacrebleu sacremoses safetensors subword_nmt".split()))
 runpy.run_module("benchmarks", run_name="__main__")"""
 
 

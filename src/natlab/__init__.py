@@ -1,1 +1,26 @@
 """Compare non-autoregressive with autoregressive translation."""
+
+import os
+
+TYPE_CHECKING = False  # every job starts here, and `typing` is slow to import
+if TYPE_CHECKING:
+    from natlab.api import Model
+
+
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    device: str = "auto",
+    precision: str | None = None,
+    shortlist: str | os.PathLike[str] | None = None,
+    eager: bool = False,
+    trust_code: bool = False,
+) -> "Model":
+    """Open a system's or a model's folder, to translate with.
+
+    A system of a study keeps that study's search options, precision and shortlist. The arguments
+    are those of `natlab translate`.
+    """
+    from natlab.api import open_model
+
+    return open_model(folder, device, precision, shortlist, eager, trust_code)

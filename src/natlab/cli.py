@@ -5,10 +5,15 @@ import logging
 import os
 import re
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from natlab.errors import UserError, suggest
+
+if TYPE_CHECKING:
+    from natlab.engine.translate import Translator
 
 PACKAGE = Path(__file__).parent
 STUDIES = PACKAGE / "studies"
@@ -48,40 +53,64 @@ def run(words: list[str]) -> None:
             if word == "--profile=cluster" or words[at : at + 2] == ["--profile", "cluster"]:
                 words[at : at + 1 + ("=" not in word)] = [profile]
     if not any(re.fullmatch(r"-[a-zA-Z]*[npq][a-zA-Z]*|--(dry.*|verbose|quiet)", w) for w in words):
-        words = [*words, "--quiet", "rules", "host"]  # keep the screen for progress and errors
-        chatter = re.compile(r"Select jobs to execute|Execute \d+ jobs")
+        words = [*words, "--quiet", "rules", "host", "progress"]  # natlab shows its own progress
+        chatter = re.compile(
+            r"Select jobs|Execute \d+ jobs|Using shell|Assuming unrestricted"
+            r"|Building DAG|Provided cores|Rules claiming|Complete log|Elapsed time"
+        )
         logging.getLogger("snakemake.logging").addFilter(lambda r: not chatter.match(str(r.msg)))
     snakemake([*words, "--snakefile", str((PACKAGE / "workflow" / "Snakefile").resolve())])
 
 
-def translate(arguments: argparse.Namespace) -> None:
-    from dataclasses import asdict
+def _search_options(settings: list[str]) -> dict[str, str]:
+    for setting in settings:
+        if "=" not in setting:
+            raise UserError(f"--set takes key=value, such as beam=1, not '{setting}'.")
+    return dict(setting.split("=", 1) for setting in settings)
 
+
+def _translator(arguments: argparse.Namespace) -> "Translator":
+    from natlab import load
+
+    model = load(
+        arguments.model,
+        device=arguments.device,
+        precision=arguments.precision,
+        shortlist=arguments.shortlist,
+        eager=arguments.eager,
+        trust_code=arguments.trust_code,
+    )
+    return model.translator(arguments.batch_size, _search_options(arguments.set), ("--set",))
+
+
+def translate(arguments: argparse.Namespace) -> None:
     from natlab.data.read import decode_lines
     from natlab.engine.device import open_runtime
-    from natlab.engine.options import InferenceOptions
-    from natlab.engine.saved import read_blueprint, trust
-    from natlab.engine.translate import open_translator
-    from natlab.settings import checked
 
-    for file in arguments.model.glob("*.py") if arguments.trust_code else []:
-        trust(file)
-    given = {}
-    for setting in arguments.set:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise UserError(f"--set takes key=value, such as beam=1, not '{setting}'.")
-        given[key] = value
-    decode = checked(read_blueprint(arguments.model).method.Decode, given, ("--set",))
-    inference = checked(
-        InferenceOptions, {"batch_size": arguments.batch_size, "precision": arguments.precision}
-    )
-    runtime = open_runtime(arguments.device, capture=not arguments.eager)
-    translator = open_translator(arguments.model, asdict(decode), inference, runtime)
+    open_runtime(arguments.device)
+    translator = _translator(arguments)
     lines = decode_lines(sys.stdin.buffer, "standard input")
     for line in translator(lines, ahead=1) if sys.stdin.isatty() else translator(lines):
         sys.stdout.buffer.write(f"{line.text}\n".encode())
         sys.stdout.buffer.flush()
+
+
+def export(arguments: argparse.Namespace) -> None:
+    from natlab.files import replacing
+
+    folder = arguments.folder
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists and is not an empty folder. Name a new one.")
+    if arguments.to == "ctranslate2" and (arguments.set or arguments.shortlist):
+        raise UserError("CTranslate2 takes its search options when it translates. Leave them out.")
+    translator = _translator(arguments)
+    try:
+        with replacing(folder.resolve()) as partial:
+            partial.mkdir()
+            import_module(f"natlab.exporters.to_{arguments.to}").write(translator, partial)
+            translator.codec.save(partial)
+    except OSError as error:
+        raise UserError(f"Cannot write {folder}: {error.strerror}.") from None
 
 
 def report(arguments: argparse.Namespace) -> None:
@@ -95,6 +124,17 @@ def ui(arguments: argparse.Namespace) -> None:
     from natlab.publish.store import serve
 
     serve(arguments.port)
+
+
+def _add_model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", type=Path, metavar="MODEL", help="a system's or a model's folder")
+    command.add_argument(
+        "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="search options"
+    )
+    command.add_argument("--shortlist", type=Path, metavar="FILE", help="a study's shortlist.npz")
+    command.add_argument(
+        "--trust-code", action="store_true", help="run the model's own method file"
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -114,17 +154,18 @@ def _parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("translate", help="translate standard input, line by line")
     command.set_defaults(command=translate)
-    command.add_argument("model", type=Path, metavar="MODEL_DIR")
+    _add_model(command)
     command.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     command.add_argument("--batch-size", type=int, default=128, metavar="N")
-    command.add_argument("--precision", default="auto", help="auto, fp32, bf16, fp16 or int8")
-    command.add_argument(
-        "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="search options"
-    )
-    command.add_argument("--eager", action="store_true", help="capture no CUDA graphs")
-    command.add_argument(
-        "--trust-code", action="store_true", help="run the model's own method file"
-    )
+    command.add_argument("--precision", help="auto, fp32, bf16, fp16 or int8")
+    command.add_argument("--eager", action="store_true", help="neither compile nor capture")
+
+    command = commands.add_parser("export", help="write a model for use without natlab")
+    command.set_defaults(command=export, device="cpu", eager=True, batch_size=1)
+    _add_model(command)
+    command.add_argument("--to", required=True, choices=["ctranslate2", "onnx"])
+    command.add_argument("folder", type=Path, metavar="FOLDER", help="a new one")
+    command.add_argument("--precision", default="fp32", choices=["fp32", "int8"])
 
     command = commands.add_parser("report", help="write a report from what has finished so far")
     command.set_defaults(command=report)

@@ -70,8 +70,8 @@ class SystemLayout:
 
 
 class Layout:
-    def __init__(self, study: str) -> None:
-        self.root = RESULTS / study
+    def __init__(self, study: str, results: Path = RESULTS) -> None:
+        self.root = results / study
         self.settings = self.root / "study.json"
         self.report = self.root / "report.html"
         self.export = self.root / "export"
@@ -86,6 +86,7 @@ class Layout:
         self.store = self.root / "store"
         self.data = self.root / "data"
         self.valid = self.data / "valid"
+        self.shortlist = self.data / "shortlist.npz"
 
     def table(self, name: str) -> Path:
         return self.root / f"{name}.tsv"

@@ -14,7 +14,10 @@ _TABLES = {
     "significance": "system baseline test metric | delta low high p |",
     "speed": (
         "system test | latency_ms latency_sd speedup sentences_per_second throughput_sd"
-        " throughput_speedup | batch_size sentences runs device precision"
+        " throughput_speedup speedup_low speedup_high throughput_speedup_low"
+        " throughput_speedup_high fair_speedup fair_speedup_low fair_speedup_high"
+        " throughput_fair_speedup throughput_fair_speedup_low throughput_fair_speedup_high"
+        " | batch_size sentences runs device precision route rival throughput_rival noisy"
     ),
     "repetition": "system test metric | value reference |",
     "lengths": "system test metric by words | sentences value |",

@@ -185,20 +185,34 @@ rule health:
         )
 
 
+def speed_table_settings(wildcards):
+    return {
+        "timed": PLAN.timed(),
+        "against_baseline": PLAN.anchor() == STUDY.baseline,
+        "autoregressive": [name for name, system in SYSTEMS.items() if system.autoregressive],
+        "metric": PLAN.metrics[0],
+        "twins": STUDY.twins,
+    }
+
+
 rule speed_table:
-    """Gather the timings, with speed-ups over the baseline."""
+    """Gather the timings, with speed-ups over the baseline and over the fastest AT as good."""
     input:
-        results=[L.system(system).timing(test) for system, test in PLAN.timed()],
+        timings=[L.system(system).timing(test) for system, test in PLAN.timed()],
+        results=PLAN.results(PLAN.scored + PLAN.swept),
     output:
         L.table("speed"),
     params:
-        settings=settings(1, lambda w: {"timed": PLAN.timed(), "baseline": STUDY.baseline}),
+        settings=settings(2, speed_table_settings),
     log:
         L.log("speed_table"),
     benchmark:
         L.benchmark("speed_table")
     shell:
-        stage("speed.compare", "--results {input.results:q} --table {output:q}")
+        stage(
+            "speed.compare",
+            "--timings {input.timings:q} --results {input.results:q} --table {output:q}",
+        )
 
 
 rule sweeps:

@@ -1,5 +1,7 @@
 # From raw training text to token shards.
 
+from natlab.data.lexicon import USUAL_COUNT
+
 
 rule split:
     """Check a corpus, mark its repeats, fix what is held out, and cut it into shards.
@@ -189,3 +191,23 @@ rule corpus:
         **MACHINE.needs("corpus"),
     shell:
         stage("encode.summarise", "--ids {input.ids:q} --summary {output:q}")
+
+
+rule shortlist:
+    """Learn which target pieces each source piece suggests."""
+    input:
+        ids=shards(TRAIN, "ids"),
+        codes=L.data / CODES,
+        vocabulary=L.data / VOCABULARY,
+    output:
+        L.shortlist,
+    params:
+        settings=settings(1, lambda w: {"count": ENTRY.inference.shortlist or USUAL_COUNT}),
+    log:
+        L.log("shortlist"),
+    benchmark:
+        L.benchmark("shortlist")
+    resources:
+        **MACHINE.needs("shortlist"),
+    shell:
+        stage("encode.shortlist", "--ids {input.ids:q} --codes {input.codes:q} --lexicon {output:q}")

@@ -27,8 +27,6 @@ rule score:
         settings=settings(1, lambda w: named(w) | {"metric": w.metric}),
     log:
         L.log("score", "{system}", "{test}", "{metric}"),
-    benchmark:
-        L.benchmark("score", "{system}", "{test}", "{metric}")
     shell:
         stage("evaluate.score", "--test {input.test:q} --text {input.text:q} --result {output:q}")
 
@@ -43,8 +41,6 @@ rule repetition:
         settings=settings(1, named),
     log:
         L.log("repetition", "{system}", "{test}"),
-    benchmark:
-        L.benchmark("repetition", "{system}", "{test}")
     shell:
         stage("evaluate.repetition", "--text {input:q} --result {output:q}")
 
@@ -199,23 +195,29 @@ if MQM := STUDY.mqm:
 
 def timing_settings(wildcards):
     method = {"threads": MACHINE.threads(), "gpu": MACHINE.gpu, "capture": ENTRY.capture}
-    return decoding(wildcards.system) | asdict(STUDY.speed) | method
+    anchor = {"anchor": decoding(PLAN.anchor())}
+    return decoding(wildcards.system) | asdict(STUDY.speed) | method | anchor
+
+
+def anchors(wildcards):
+    return [PLAN.anchor()] * (wildcards.system != PLAN.anchor())
 
 
 rule speed:
-    """Time one system. Off a cluster it takes every core and card, so that it runs alone."""
+    """Time one system, in turn with the baseline. Off a cluster it takes every core and card."""
     input:
         model=SYSTEM.model,
-        tuning=tuning,
+        tuning=lambda w: tuning(w.system),
+        anchor=lambda w: [L.system(name).model for name in anchors(w)],
+        anchor_tuning=lambda w: [file for name in anchors(w) for file in tuning(name)],
+        shortlist=SHORTLIST,
         test=L.test("{test}"),
     output:
         SYSTEM.timing("{test}"),
     params:
-        settings=settings(1, timing_settings),
+        settings=settings(2, timing_settings),
     log:
         L.log("speed", "{system}", "{test}"),
-    benchmark:
-        L.benchmark("speed", "{system}", "{test}")
     priority: -1  # last, when it keeps no training waiting
     threads: lambda w: MACHINE.threads() if MACHINE.on_cluster() else workflow.cores
     resources:
@@ -224,5 +226,6 @@ rule speed:
         stage(
             "speed.measure",
             "--model {input.model:q} --tuning {input.tuning:q} --test {input.test:q}"
-            " --result {output:q} --machine {MACHINE.json:q}",
+            " --anchor {input.anchor:q} --anchor-tuning {input.anchor_tuning:q}"
+            " --shortlist {input.shortlist:q} --result {output:q} --machine {MACHINE.json:q}",
         )

@@ -15,7 +15,7 @@ rule report:
         page=L.report,
         export=directory(L.export),
     params:
-        settings=settings(1, lambda w: {"study": SHOWN}),
+        settings=settings(2, lambda w: {"study": SHOWN}),
     log:
         L.log("report"),
     benchmark:

@@ -1,19 +1,21 @@
 WITH_MODEL = [name for name, system in SYSTEMS.items() if not system.outputs]
+SHORTLIST = [L.shortlist] if ENTRY.inference.shortlist else []
 
 
 def decoding(system):
     return {"decode": SYSTEMS[system].decode, "precision": ENTRY.inference.precision}
 
 
-def tuning(wildcards):
-    return [L.system(wildcards.system).tuning] if SYSTEMS[wildcards.system].tune else []
+def tuning(system):
+    return [L.system(system).tuning] if SYSTEMS[system].tune else []
 
 
 rule translate:
     """Translate one test set with one system."""
     input:
         model=SYSTEM.model,
-        tuning=tuning,
+        tuning=lambda w: tuning(w.system),
+        shortlist=SHORTLIST,
         test=L.test("{test}"),
     output:
         text=SYSTEM.translation("{test}"),
@@ -22,11 +24,9 @@ rule translate:
     wildcard_constraints:
         system=one_of(WITH_MODEL),
     params:
-        settings=settings(1, lambda w: decoding(w.system) | {"system": w.system, "test": w.test}),
+        settings=settings(2, lambda w: decoding(w.system) | {"system": w.system, "test": w.test}),
     log:
         L.log("translate", "{system}", "{test}"),
-    benchmark:
-        L.benchmark("translate", "{system}", "{test}")
     threads: model_threads
     resources:
         **model_needs("translate"),
@@ -35,7 +35,7 @@ rule translate:
             "translate.translate",
             "--model {input.model:q} --tuning {input.tuning:q} --test {input.test:q}"
             " --text {output.text:q} --details {output.details:q} --result {output.result:q}"
-            " --machine {MACHINE.json:q}",
+            " --shortlist {input.shortlist:q} --machine {MACHINE.json:q}",
         )
 
 
@@ -43,15 +43,14 @@ rule tune:
     """Choose a system's search options on the validation set."""
     input:
         model=SYSTEM.model,
+        shortlist=SHORTLIST,
         valid=L.valid,
     output:
         SYSTEM.tuning,
     params:
-        settings=settings(1, lambda w: decoding(w.system) | {"tune": SYSTEMS[w.system].tune}),
+        settings=settings(2, lambda w: decoding(w.system) | {"tune": SYSTEMS[w.system].tune}),
     log:
         L.log("tune", "{system}"),
-    benchmark:
-        L.benchmark("tune", "{system}")
     threads: model_threads
     resources:
         **model_needs("tune"),
@@ -59,7 +58,7 @@ rule tune:
         stage(
             "translate.tune",
             "--model {input.model:q} --valid {input.valid:q} --tuning {output:q}"
-            " --machine {MACHINE.json:q}",
+            " --shortlist {input.shortlist:q} --machine {MACHINE.json:q}",
         )
 
 

@@ -14,6 +14,7 @@ NEEDS: dict[str, tuple[float, float]] = {
     "bpe": (8, 4),
     "encode": (2, 1),
     "corpus": (2, 1),
+    "shortlist": (6, 1),
     "length_distribution": (2, 1),
     "merge_distilled": (2, 2),
     "train": (8, float("inf")),

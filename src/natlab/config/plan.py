@@ -62,8 +62,13 @@ class Plan:
         if not study.speed:
             return []
         pairs = [(system, str(study.speed.test)) for system in study.listed]
-        pairs += self.swept + [(study.baseline, test) for _, test in self.swept]
+        pairs += self.swept + [(self.anchor(), test) for _, test in self.swept]
         return [pair for pair in dict.fromkeys(pairs) if not study.systems[pair[0]].outputs]
+
+    def anchor(self) -> str:
+        """The system that each other is timed in turn with: the baseline, if it has a model."""
+        names = [self.study.baseline, *self.study.listed]
+        return next(name for name in names if not self.study.systems[name].outputs)
 
     def steps(self) -> list[Path]:
         """Every file on the way to the tables. A job that fails or is killed loses its output, and
@@ -75,6 +80,7 @@ class Plan:
         files += [layout.system(system).translation(test) for system, test in pairs]
         files += self.results(pairs) + [layout.system(s).timing(t) for s, t in self.timed()]
         files += map(layout.table, self.tables())
+        files += [layout.shortlist] if study.entry.inference.shortlist else []
         for name, system in study.systems.items():
             files += [] if system.outputs else [layout.system(name).model]
             files += [layout.system(name).tuning, layout.valid] if system.tune else []

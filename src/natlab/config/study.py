@@ -55,6 +55,9 @@ class Study:
         if self.recipes and not (entry.train and self.valid):
             problem = "is trained, so the study needs `train` and `valid`. Add them."
             raise SettingError(("systems", next(iter(self.recipes))), problem)
+        if entry.inference.shortlist and not self.recipes:
+            problem = "is learnt with the study's own vocabulary, and it trains nothing. Remove it."
+            raise SettingError(("inference", "shortlist"), problem)
         for name, system in self.systems.items():
             if system.tune and not self.valid:
                 raise SettingError(("systems", name, "tune"), "needs the study's `valid`. Add it.")

@@ -59,6 +59,7 @@ class System:
     method: str | None = None  # None for someone else's outputs
     recipe: Recipe | None = None
     parts: Parts | None = None
+    autoregressive: bool = False
     gpus: int = 1
     repeats: str | None = None  # the listed system that this one is, with another seed
     trained: str | None = None
@@ -141,6 +142,7 @@ class Systems:
             method=label,
             recipe=made if isinstance(made, Recipe) else None,
             parts=made if isinstance(made, Parts) else None,
+            autoregressive=self.networks[name].method.autoregressive,
             gpus=entry.gpus or 1,
             trained=trained,
             weights_from=entry.weights_from,

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from natlab.data.bpe import Bpe
 from natlab.data.tokenise import SPACE, UNKNOWN_WORD, TextOptions, Tokeniser
-from natlab.data.vocabulary import UNK, Vocabulary
+from natlab.data.vocabulary import SPECIAL_NAMES, UNK, Vocabulary
 from natlab.files import copy, digest, read_json, write_json
 
 CODES, VOCABULARY = "bpe.codes", "vocabulary.json"
@@ -76,6 +77,17 @@ class Codec:
             for token in self.source.split(line)
         )
         return list(chain.from_iterable(spelt))
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        """A name for each id, for other tools. A piece that looks like a special id, as the start
+        of a token could, has a space before it."""
+        pieces = (" " * (piece in SPECIAL_NAMES) + piece for piece in self.vocabulary.pieces)
+        return [*SPECIAL_NAMES, *pieces]
+
+    @cached_property
+    def spelt(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.spellings)}
 
     def digest(self) -> str:
         return digest(*self.files)

@@ -1,10 +1,11 @@
 """A run's start and end."""
 
+import logging
 import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -12,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from natlab.config import Plan, Study, load_study
 from natlab.config.preflight import preflight
+from natlab.driver.nursery import nursery
 from natlab.driver.slurm import cancel_left_over
 from natlab.driver.unfinished import UNFINISHED, write_what_has_finished
 from natlab.errors import UserError
@@ -85,13 +87,23 @@ class Run:
             write_json(self.layout.settings, resolved)
         self.bars = ProgressBars({name: self.layout.system(name).journal for name in study.recipes})
         self.bars.start()
+        logging.getLogger("snakemake.logging").addFilter(self._count_jobs)
+        self.helpers = ExitStack()
+        if not job_name:
+            self.helpers.enter_context(nursery())
         # A process of its own, so that a stalled server stalls nothing else. It ends when its
         # standard input closes, and so never outlives the driver.
         command = [sys.executable, "-m", "natlab.stages", "publish.watch"]
         command += ["--study", str(self.layout.settings), "--log", str(self.layout.log("watch"))]
         self.watcher = subprocess.Popen(command, stdin=subprocess.PIPE)
 
+    def _count_jobs(self, record: logging.LogRecord) -> bool:
+        if getattr(record, "event", None) == "progress":
+            self.bars.jobs = record.__dict__["done"], record.__dict__["total"]
+        return True
+
     def end(self, failed: bool) -> None:
+        self.helpers.close()
         self.bars.stop()
         results = Results(self.layout.settings, finished=not failed)
         if failed and not results.has_report():

@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from natlab.data.lexicon import Lexicon
 from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.engine.batching import to_bucket, to_device
-from natlab.engine.capture import Captured, bucket
+from natlab.engine.capture import bucket
 from natlab.engine.device import Runtime
+from natlab.engine.route import Route
+from natlab.engine.search import Search
 from natlab.errors import UserError
 from natlab.methods.base import Method, State
 
+log = logging.getLogger(__name__)
 USUAL_LENGTH = 32  # batches of longer sentences hold fewer, to bound memory
 
 
@@ -25,16 +29,22 @@ class Output:
 
 
 class Searcher:
-    def __init__(self, model: Method, decode: Any, runtime: Runtime, batch_size: int = 128) -> None:
+    def __init__(
+        self,
+        model: Method,
+        decode: Any,
+        runtime: Runtime,
+        batch_size: int = 128,
+        lexicon: Lexicon | None = None,
+    ) -> None:
         self.model, self.decode, self.runtime, self.batch_size = model, decode, runtime, batch_size
-        self.start = Captured(lambda given: model.start(given["source"], decode), runtime.graphs)
-        self.step = Captured(
-            lambda state, horizon: model.step(state, decode, horizon), runtime.graphs, in_place=True
-        )
+        self.route = Route(Search(model, decode, lexicon), runtime)
+        self.detailed = True
 
     @torch.no_grad()
     def __call__(self, sources: Sequence[Sequence[int]]) -> list[Output]:
         """Translate sources, given without BOS and EOS. The results are in the same order."""
+        self.route.expect(len(sources))
         outputs: dict[int, Output] = {}
         # Longest first: memory runs out at once or never, and later batches reuse it.
         order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
@@ -42,7 +52,7 @@ class Searcher:
             done = len(outputs)
             width = len(sources[order[done]]) + 2
             rows = max(min(self.batch_size, self.batch_size * USUAL_LENGTH // width), 1)
-            batch = order[done : done + rows]
+            batch = order[done : done + self.route.fitting(rows, width)]
             ids = np.full((len(batch), width), PAD)
             for row, index in zip(ids, batch, strict=True):
                 row[: len(sources[index]) + 2] = [BOS, *sources[index], EOS]
@@ -55,7 +65,7 @@ class Searcher:
                         "Narrow the search, or use a card with more."
                     ) from None
                 self.batch_size //= 2
-                logging.warning(f"Out of GPU memory: the batch size is now {self.batch_size}.")
+                log.warning(f"Out of GPU memory: the batch size is now {self.batch_size}.")
         return [outputs[index] for index in range(len(sources))]
 
     def _rows_for(self, count: int) -> int:
@@ -65,30 +75,35 @@ class Searcher:
         rows = np.arange(len(ids))  # the sentence in each row of the state; spare rows come last
         if self.runtime.graphs:
             ids = to_bucket(ids, self._rows_for(len(ids)))
-        state = self.start({"source": to_device(ids, self.runtime.device)})
+        state = self.route.start(to_device(ids, self.runtime.device))
         steps = 0
         while "done" in state:
-            done = state["done"].cpu().numpy()[: len(rows)]
-            if done.all():
+            done = state["done"].tolist()[: len(rows)]
+            if not (going := done.count(False)):
                 break
-            active = np.flatnonzero(~done)
             # Leaving costs a copy of the state, so finished sentences leave in groups.
-            if self._rows_for(len(active)) <= 0.6 * len(state["done"]):
+            if going < len(rows) and self._rows_for(going) <= 0.6 * len(state["done"]):
                 yield from (pair for pair in self._finish(state, rows) if pair[0] in rows[done])
+                active = np.flatnonzero(np.logical_not(done))
                 rows = rows[active]
-                state = self._keep(state, np.resize(active, self._rows_for(len(active))))
+                state = self._keep(state, np.resize(active, self._rows_for(going)))
             steps += 1
-            state = self.step(state, bucket(steps, 1, 16) if self.runtime.graphs else steps)
+            state = self.route.step(state, bucket(steps, 1, 16) if self.runtime.graphs else steps)
         yield from self._finish(state, rows)
 
     def _keep(self, state: State, rows: np.ndarray) -> State:
         index = to_device(rows, self.runtime.device)
-        return {k: v.index_select(0, index) if v.dim() else v.clone() for k, v in state.items()}
+        each = (len(state["done"]), -1)
+        return {
+            name: t.unflatten(0, each).index_select(0, index).flatten(0, 1)
+            if t.dim()
+            else t.clone()
+            for name, t in state.items()
+        }
 
     def _finish(self, state: State, rows: np.ndarray) -> Iterator[tuple[int, Output]]:
-        state = {
-            name: value[: len(rows)] if value.dim() else value for name, value in state.items()
-        }
+        if (held := self._rows_for(len(rows))) > len(rows):  # the spare rows of a bucket
+            state = {k: t[: len(t) // held * len(rows)] if t.dim() else t for k, t in state.items()}
         ids = self.model.finish(state, self.decode)
-        details = self.model.details(state, self.decode) or [{} for _ in ids]
-        return zip(rows.tolist(), map(Output, ids, details), strict=True)
+        details = self.model.details(state, self.decode) if self.detailed else None
+        return zip(rows.tolist(), map(Output, ids, details or [{} for _ in ids]), strict=True)

@@ -3,6 +3,9 @@
 import ctypes
 import os
 import platform
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +13,7 @@ import torch
 from natlab.engine.capture import Graphs, cuda_graphs
 from natlab.errors import UserError
 from natlab.methods.base import Method
-from natlab.ops.linear import prepare
+from natlab.ops.linear import Prepared
 from natlab.parts.embedding import Embedding
 from natlab.parts.linear import Linear
 
@@ -21,6 +24,8 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 class Runtime:
     device: torch.device
     graphs: Graphs | None = None  # None runs eagerly
+    # On a CPU: how many sentences a search takes before it is worth exporting. None is never.
+    compile_after: int | None = None
 
     def dtype(self, precision: str, training: bool) -> torch.dtype:
         if precision != "auto":
@@ -31,6 +36,20 @@ class Runtime:
         # A CPU decodes in fp32, where a translation does not depend on its batch.
         native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return torch.bfloat16 if training and native else torch.float32
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """What `open_runtime` sets for good, for a while, in a process that is not ours."""
+        with ExitStack() as stack:
+            if self.device.type == "cuda":
+                stack.enter_context(torch.cuda.device(self.device))
+                cuda = torch.backends.cuda
+                stack.callback(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled())
+                cuda.enable_cudnn_sdp(False)
+            elif sys.float_info.min / 2 > 0:  # tiny numbers are not yet flushed to zero
+                stack.callback(torch.set_flush_denormal, False)
+                torch.set_flush_denormal(True)
+            yield
 
     def describe(self) -> str:
         if self.device.type == "cuda":
@@ -47,16 +66,28 @@ def ready(model: Method, precision: str, runtime: Runtime) -> Method:
     model.to(runtime.device, dtype).eval()
     for module in model.modules() if on_cpu and dtype == torch.float32 else []:
         if isinstance(module, Linear | Embedding):
-            prepare(module.weight, getattr(module, "bias", None), int8)
+            prepared = Prepared(module.weight, getattr(module, "bias", None), int8)
+            module.weight.prepared = prepared  # type: ignore[attr-defined]
     return model
 
 
-def open_runtime(name: str = "auto", capture: bool = True) -> Runtime:
+def is_prepared(model: Method) -> bool:
+    """Whether `ready` has fixed its weights for a CPU, in fp32 or int8."""
+    return any(hasattr(weight, "prepared") for weight in model.parameters())
+
+
+def precision_of(model: Method) -> str:
+    if any(w.prepared.int8 for w in model.parameters() if hasattr(w, "prepared")):
+        return "int8"
+    return str(next(model.parameters()).dtype).removeprefix("torch.")
+
+
+def choose_runtime(name: str = "auto", capture: bool = True, compile_after: int = 0) -> Runtime:
+    """It changes nothing in the process."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cpu":
-        _tune_cpu()
-        return Runtime(torch.device("cpu"))
+        return Runtime(torch.device("cpu"), compile_after=compile_after if capture else None)
     kind, _, index = name.partition(":")
     if kind != "cuda" or not (index or "0").isdigit():
         raise UserError(f"Unknown device '{name}'. Choose auto, cpu, cuda or cuda:N.")
@@ -66,9 +97,19 @@ def open_runtime(name: str = "auto", capture: bool = True) -> Runtime:
             f"{torch.cuda.device_count()}. Install a CUDA build, or choose the device cpu."
         )
     device = torch.device("cuda", int(index or 0))
-    torch.cuda.set_device(device)
-    torch.backends.cuda.enable_cudnn_sdp(False)  # it plans again for every new shape
-    return Runtime(device, cuda_graphs(device) if capture else None)
+    with torch.cuda.device(device):
+        return Runtime(device, cuda_graphs(device) if capture else None)
+
+
+def open_runtime(name: str = "auto", capture: bool = True) -> Runtime:
+    """For a process of natlab's own, which it sets up for good."""
+    runtime = choose_runtime(name, capture)
+    if runtime.device.type == "cpu":
+        _tune_cpu()
+    else:
+        torch.cuda.set_device(runtime.device)
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans again for every new shape
+    return runtime
 
 
 def _tune_cpu() -> None:

@@ -55,7 +55,10 @@ class TrainingOptions:
 class InferenceOptions:
     batch_size: int = 128  # sentences; fewer when they are long
     precision: Precision | Literal["int8"] = "auto"  # int8 is for a CPU
+    shortlist: int = 0  # target pieces that each source piece suggests; 0 is no shortlist
 
     def __post_init__(self) -> None:
         if self.batch_size < 1:
             raise ValueError("batch_size must be at least 1")
+        if not 0 <= self.shortlist <= 1000:
+            raise ValueError("shortlist must be between 0 and 1000")

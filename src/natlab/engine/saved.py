@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
@@ -109,7 +110,8 @@ def read_blueprint(folder: Path) -> Blueprint:
 
 def load_model(folder: Path) -> Method:
     """In fp32 on the CPU, ready to decode."""
-    model = read_blueprint(folder).build()
+    with torch.random.fork_rng(devices=[]):  # building draws weights, from the caller's generator
+        model = read_blueprint(folder).build()
     try:
         model.load_state_dict(load_file(folder / WEIGHTS), assign=True)
     except SafetensorError as error:

@@ -2,18 +2,20 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from natlab.data.codec import Codec
+from natlab.data.lexicon import load_lexicon
 from natlab.data.vocabulary import Vocabulary
 from natlab.engine.decode import Searcher
 from natlab.engine.device import Runtime, ready
 from natlab.engine.options import InferenceOptions
 from natlab.engine.saved import load_model
 
+log = logging.getLogger(__name__)
 SENTENCE_ENDS = frozenset(".!?;…。؟।\uff01\uff1f")
 
 
@@ -48,8 +50,15 @@ class Translator:
     def using(self, decode: Mapping[str, Any]) -> "Translator":
         """The same model with other search options."""
         old = self.searcher
-        searcher = Searcher(old.model, old.model.Decode(**decode), old.runtime, old.batch_size)
+        options, lexicon = old.model.Decode(**decode), old.route.search.lexicon
+        searcher = Searcher(old.model, options, old.runtime, old.batch_size, lexicon)
         return Translator(searcher, self.codec)
+
+    def text_only(self) -> "Translator":
+        """The same translations, without the work that only `details` need."""
+        translator = self.using(asdict(self.searcher.decode) | dict(self.searcher.model.no_details))
+        translator.searcher.detailed = False
+        return translator
 
     def __call__(self, lines: Iterable[str], ahead: int = 10_000) -> Iterator[Translation]:
         """`ahead` lines are read, sorted by length and translated before any is given back."""
@@ -58,7 +67,7 @@ class Translator:
             encoded = [self.codec.encode(line) for _, line in chunk]
             for (number, _), ids in zip(chunk, encoded, strict=True):
                 if len(ids) > self.limit:
-                    logging.warning(
+                    log.warning(
                         f"Line {number} has {len(ids)} pieces, over the model's {self.limit}: "
                         "it is translated in parts."
                     )
@@ -86,8 +95,13 @@ class Translator:
 
 
 def open_translator(
-    folder: Path, decode: Mapping[str, Any], inference: InferenceOptions, runtime: Runtime
+    folder: Path,
+    decode: Mapping[str, Any],
+    inference: InferenceOptions,
+    runtime: Runtime,
+    shortlist: Path | None = None,
 ) -> Translator:
-    model = ready(load_model(folder), inference.precision, runtime)
-    searcher = Searcher(model, model.Decode(**decode), runtime, inference.batch_size)
-    return Translator(searcher, Codec(folder))
+    model, codec = ready(load_model(folder), inference.precision, runtime), Codec(folder)
+    lexicon = load_lexicon(shortlist, codec) if shortlist else None
+    searcher = Searcher(model, model.Decode(**decode), runtime, inference.batch_size, lexicon)
+    return Translator(searcher, codec)

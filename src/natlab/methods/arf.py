@@ -99,11 +99,13 @@ class Arf(Method):
     def free_prefix(self, memory: Memory) -> tuple[Prefix, State]:
         """The AT's greedy prefix, and its search after k steps."""
         state, steps = self.at.begin(memory, beam=1), []
-        for step in range(min(max(self.options.k, 1), length_limit(memory.real.shape[1]))):
+        for step in range(max(self.options.k, 1)):
             alignments: list[Tensor] = []
             hidden = self.at.next_states(state, step + 1, alignments)
             steps.append((state["last"], hidden, alignments[-1].argmax(-1)))
             state = self.at.extend(state, hidden, length_penalty=0.0)
+            # A short source has reached its limit before step k, and its cache is full.
+            state["step"] = state["step"].clamp_max(state["tokens"].shape[1] - 1)
             if shapes.is_dynamic(hidden) and state["done"].all():
                 break
         return Prefix(*(torch.cat(parts, 1) for parts in zip(*steps, strict=True))), state
@@ -169,8 +171,8 @@ class Arf(Method):
         lengths = ((written != PAD).sum(1) + 1).where(ended, predicted)
         width = longest(lengths, written.shape[1])
         words = within(lengths - 1, width)
-        _, tokens = self.embedding.best(self.states(source, memory, prefix, lengths, width), words)
-        tokens = tokens.where(words, PAD)
+        hidden = self.states(source, memory, prefix, lengths, width)
+        tokens = self.embedding.best(hidden, words, normalised=False)[1].where(words, PAD)
         if decode.bypass:
             tokens = written[:, :width].where(ended[:, None], tokens)
         return {"tokens": tokens, "ended": ended}

@@ -9,7 +9,8 @@ from natlab.data.vocabulary import EOS, PAD
 from natlab.methods.base import Batch, Method, State, pack_keys, unpack_keys
 from natlab.parts.length import length_limit
 from natlab.parts.transformer import Memory, causal
-from natlab.search.beam import advance_beam, slots, start_beam
+from natlab.search.beam import advance_beam, start_beam
+from natlab.search.greedy import advance_greedy, start_greedy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class AtDecode:
 class At(Method):
     Decode = AtDecode
     quick_decode = {"beam": 1}
+    autoregressive = True
 
     def forced(
         self, memory: Memory, prefix: Tensor, alignments: list[Tensor] | None = None
@@ -45,11 +47,11 @@ class At(Method):
         return self.extend(state, self.next_states(state, horizon), decode.length_penalty)
 
     def begin(self, memory: Memory, beam: int) -> State:
-        steps = length_limit(memory.real.shape[1])
+        limits, steps = length_limit(memory.real.sum(1)), length_limit(memory.real.shape[1])
         dtype = torch.promote_types(memory.states.dtype, torch.float32)
         return {
-            **start_beam(length_limit(memory.real.sum(1)), steps, beam, dtype),
-            **pack_keys("cache", self.decoder.empty_cache(len(memory.real), steps * beam)),
+            **(start_beam(limits, steps, beam, dtype) if beam > 1 else start_greedy(limits, steps)),
+            **pack_keys("cache", self.decoder.empty_cache(len(memory.real) * beam, steps)),
             **pack_keys("source", self.decoder.read(memory)),
             "real": memory.real,
         }
@@ -57,11 +59,11 @@ class At(Method):
     def next_states(
         self, state: State, horizon: int, alignments: list[Tensor] | None = None
     ) -> Tensor:  # [batch, beam, dim] that predict each hypothesis's next token
-        return self.decoder.step(
+        return self.decoder.extend(
             self.embedding(state["last"]),
-            state["step"][None],
-            slots(state),
-            state["visible"][..., : horizon * state["last"].shape[1]],
+            state["step"],
+            horizon,
+            state.get("origins"),
             unpack_keys("cache", state),
             unpack_keys("source", state),
             state["real"],
@@ -69,8 +71,10 @@ class At(Method):
         )
 
     def extend(self, state: State, hidden: Tensor, length_penalty: float) -> State:
-        last = state["last"]
+        beam = state["last"].shape[1]
+        if beam == 1:
+            token = self.embedding.next_token(hidden[:, 0], ~state["done"], state["step"] > 0)
+            return advance_greedy(state, token)
         wanted = ~state["done"][:, None] & (state["scores"] > -torch.inf)
-        ending = torch.full_like(last, EOS)
-        scores, ids = self.embedding.likeliest(hidden, wanted, last.shape[1], ending[..., None])
+        scores, ids = self.embedding.likeliest(hidden, wanted, beam, EOS)
         return advance_beam(state, scores, ids, length_penalty)

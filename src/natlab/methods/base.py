@@ -16,7 +16,7 @@ from natlab.parts.noise import Noise
 from natlab.parts.shape import ModelOptions
 from natlab.parts.transformer import Decoder, Encoder, Keys, Memory
 
-# A search's tensors. Each has the sentence as its first axis, or no axes at all.
+# A search's tensors. Each has no axes, or on its first a row or some neighbouring rows a sentence.
 State = dict[str, Tensor]
 
 
@@ -64,12 +64,14 @@ class Batch(NamedTuple):
 
 
 class Method(nn.Module):
-    """`loss`, `start` and `step` may be captured in a CUDA graph: they keep fixed shapes, read
+    """`loss`, `start` and `step` may be captured or compiled: they keep fixed shapes, read
     nothing back to the host, and take their random numbers from `self.noise`."""
 
     Options: ClassVar[type[Any]] = NoOptions  # the study's `options`
     Decode: ClassVar[type[Any]] = NoOptions  # the study's `decode`
     quick_decode: ClassVar[Mapping[str, Any]] = {}  # the search that validation uses
+    no_details: ClassVar[Mapping[str, Any]] = {}  # the `decode` that turns off work for `details`
+    autoregressive: ClassVar[bool] = False  # whether others' speed-ups are also set against it
     recipe: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # `model` and `training` it needs
     needs: ClassVar[Mapping[str, "type[Method]"]] = {}  # the parents it must have, by role
 

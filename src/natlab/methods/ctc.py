@@ -10,7 +10,7 @@ from torch import Tensor
 from natlab.data.vocabulary import BLANK, PAD
 from natlab.methods.base import Batch, Drafter, State
 from natlab.ops.ctc import ctc_alignment, ctc_log_likelihood
-from natlab.ops.projection import best_tokens, token_log_probs
+from natlab.ops.projection import token_log_probs
 from natlab.ops.shapes import within
 from natlab.parts.transformer import Decoder, Memory
 from natlab.parts.upsampling import Upsampling
@@ -47,8 +47,8 @@ class Ctc(Drafter):
         return self.decoder(self.embedding(inputs), (inputs != PAD)[:, None], memory)[:, 1:-1]
 
     def _best(self, hidden: Tensor, real: Tensor, also: Tensor | None) -> tuple[Tensor, Tensor]:
-        symbols = slice(BLANK, self.embedding.words.stop)
-        return best_tokens(hidden, self.embedding.weight, symbols, real, 1, also)
+        """Each frame's best word or blank. Only those who look up other symbols need scores."""
+        return self.embedding.likeliest(hidden, real, 1, also, also is not None, first=BLANK)
 
     @torch.no_grad()
     def glance(self, batch: Batch, inputs: Tensor, memory: Memory, wanted: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from natlab.methods.base import Batch, Blueprint, Drafter, State, without_repeat
 from natlab.ops.dag import dag_alignment, dag_log_likelihood, force_emit, visit_probabilities
 from natlab.ops.projection import token_log_probs
 from natlab.ops.select import lowest
-from natlab.ops.shapes import interior, within
+from natlab.ops.shapes import interior, is_exporting, within
 from natlab.parts.length import length_limit
 from natlab.parts.links import Links
 from natlab.parts.transformer import Decoder, Memory
@@ -58,6 +58,7 @@ class DatDecode:
 class Dat(Drafter):
     Options = DatOptions
     Decode = DatDecode
+    no_details = {"save_graph": False}
     recipe = {
         "model": {"activation": "gelu"},
         "training": {"beta2": 0.999, "clip": 0.1, "label_smoothing": 0.0},
@@ -172,13 +173,15 @@ class Dat(Drafter):
     def start(self, source: Tensor, decode: DatDecode) -> State:
         whole = decode.search == "beam" or decode.save_graph
         graph = self.open(source, CHOICES if whole else 1)
-        walked = {} if decode.search == "beam" else {"tokens": self.walk(graph, decode)}
-        return graph | walked if whole else walked
+        # A compiled graph cannot hold Viterbi's loop over lengths, which then waits for `finish`.
+        if decode.search == "beam" or ("viterbi" in decode.search and is_exporting()):
+            return graph
+        return (graph if whole else {}) | {"tokens": self.walk(graph, decode)}
 
     def _paths(self, state: State, decode: DatDecode) -> list[Spelt]:
         if decode.search == "beam":
             return [best for (best,) in self.beams(state, decode, 1)]
-        rows = state["tokens"].cpu().numpy()
+        rows = (state["tokens"] if "tokens" in state else self.walk(state, decode)).cpu().numpy()
         return [(row[row != PAD].tolist(), np.flatnonzero(row != PAD).tolist()) for row in rows]
 
     def finish(self, state: State, decode: DatDecode) -> list[list[int]]:

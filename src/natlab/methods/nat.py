@@ -78,7 +78,8 @@ class Nat(Method):
         visible = within(lengths.flatten(), width)[:, None]
         hidden = self.decoder(self.inputs(source, lengths, width), visible, memory)
         words = interior(lengths, width)  # [batch, K, width]
-        scores, tokens = self.embedding.best(hidden.unflatten(0, lengths.shape), words)
+        compared = decode.length_beam > 1
+        scores, tokens = self.embedding.best(hidden.unflatten(0, lengths.shape), words, compared)
         return {"tokens": best_candidate(tokens, scores, words)}
 
     def finish(self, state: State, decode: NatDecode) -> list[list[int]]:
@@ -88,5 +89,7 @@ class Nat(Method):
 
 def best_candidate(tokens: Tensor, scores: Tensor, words: Tensor) -> Tensor:
     """[batch, K, width] -> [batch, width]. By the mean score: a sum would favour short outputs."""
+    if tokens.shape[1] == 1:
+        return tokens.where(words, PAD)[:, 0]
     best = (scores.where(words, 0).sum(-1) / words.sum(-1)).argmax(1)
     return tokens.where(words, PAD)[torch.arange(len(best), device=best.device), best]

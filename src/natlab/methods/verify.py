@@ -10,7 +10,7 @@ from torch import Tensor
 from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.methods.at import At
 from natlab.methods.base import Assembly, Drafter, State, pack_keys, unpack_keys
-from natlab.ops.shapes import longest
+from natlab.ops.shapes import longest, rounds
 from natlab.parts.length import length_limit
 
 
@@ -54,7 +54,7 @@ class Verify(Assembly):
 
     def step(self, state: State, decode: VerifyDecode, horizon: int) -> State:
         draft = self.draft.propose(state, state["last"], decode.draft_length)
-        draft = draft[:, : longest((draft != PAD).sum(1), draft.shape[1])]
+        draft = draft[:, : rounds((draft != PAD).sum(1), decode.draft_length)]
         read = torch.cat([state["last"][:, None], draft], 1)  # [batch, new]
         index = torch.arange(read.shape[1], device=read.device)
         places, going = state["written"][:, None] + index, ~state["done"]
@@ -66,7 +66,7 @@ class Verify(Assembly):
         draft = F.pad(draft, (0, 1), value=PAD)
         near = scores[..., :-1] >= scores[..., :1] - decode.margin
         agrees = ((ids == draft[..., None]) & near).any(-1) & ~ends
-        accepted = agrees.cumprod(1).sum(1, keepdim=True)
+        accepted = ((~agrees).cumsum(1) == 0).sum(1, keepdim=True)
         new = draft.where(agrees, ids[..., 0])  # the accepted tokens, then the AT's own
         done = ends.gather(1, accepted)[:, 0]
         counts = accepted[:, 0] + ~done
@@ -86,7 +86,7 @@ class Verify(Assembly):
         )
 
     def _check(self, state: State, read: Tensor, places: Tensor, top: int) -> tuple[Tensor, Tensor]:
-        """One AT pass. After each token: log p of the `top` best words and of EOS; the words."""
+        """One AT pass. After each token: logits of the `top` best words and of EOS; the words."""
         seen = longest(places + 1, state["tokens"].shape[1])
         hidden = self.judge.decoder.step(
             self.judge.embedding(read),
@@ -97,8 +97,8 @@ class Verify(Assembly):
             unpack_keys("source", state),
             state["real"],
         )
-        wanted, ending = (read != PAD) & ~state["done"][:, None], torch.full_like(read, EOS)
-        return self.judge.embedding.likeliest(hidden, wanted, top, ending[..., None])
+        wanted = (read != PAD) & ~state["done"][:, None]
+        return self.judge.embedding.likeliest(hidden, wanted, top, EOS, normalised=False)
 
     def details(self, state: State, decode: VerifyDecode) -> list[dict[str, Any]]:
         rows = zip(state["passes"].tolist(), state["written"].tolist(), strict=True)

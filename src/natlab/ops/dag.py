@@ -40,7 +40,10 @@ def transitions(
     shares = gates.softmax(-1, dtype=query.dtype) * shapes.within(vertices - 1, width)[..., None]
     # A finite mask keeps NaN out of the rows without a successor, whose shares are zero.
     mask = torch.where(_edges(vertices, width), 0.0, query.new_full((), -1e30))
-    return _Mixture.apply(query * query.shape[-1] ** -0.5, key, shares, mask)
+    query = query * query.shape[-1] ** -0.5
+    if shapes.is_exporting():  # a graph has no buffers to reuse
+        return ((query @ key.mT + mask[:, None]).softmax(-1) * shares.mT[..., None]).sum(1)
+    return _Mixture.apply(query, key, shares, mask)
 
 
 def dag_log_likelihood(

@@ -18,6 +18,8 @@ KEPT = 1 << 28
 
 
 def _chunks(hidden: Tensor, weight: Tensor) -> Iterator[slice]:
+    if hidden.is_cpu and not shapes.is_dynamic(hidden):  # a compiled search limits its batches
+        return iter([slice(None)])
     rows = max((CPU_CHUNK if hidden.is_cpu else GPU_CHUNK) // len(weight), 256)
     return (slice(start, start + rows) for start in range(0, max(len(hidden), 1), rows))
 
@@ -104,18 +106,20 @@ def token_log_probs(
 def best_tokens(
     hidden: Tensor,  # [..., dim]
     weight: Tensor,  # [vocab, dim]
-    allowed: slice,  # of the vocabulary
+    allowed: slice | Tensor,  # of the vocabulary, as `top` takes it
     wanted: Tensor,  # [...]
     count: int,
-    tokens: Tensor | None = None,  # [..., extra] ids to look up in the same pass
+    tokens: Tensor | int | None = None,  # [..., extra] ids to look up in the same pass, or one id
+    normalised: bool = True,  # False gives logits, where only their order or gaps matter
 ) -> tuple[Tensor, Tensor]:  # log-probabilities [..., count + extra]; ids [..., count], best first
     rows = _Rows(wanted)
     hidden = rows.pack(hidden)
-    tokens = None if tokens is None else rows.pack(tokens)
+    tokens = rows.pack(tokens) if isinstance(tokens, Tensor) else tokens
     all_scores, all_ids = [], []
     for chunk in _chunks(hidden, weight):
-        log_probs = _log_probs(hidden[chunk], weight)
-        extra = [] if tokens is None else [log_probs.gather(1, tokens[chunk])]
+        log_probs = (_log_probs if normalised else linear)(hidden[chunk], weight)
+        extra = [log_probs[:, tokens : tokens + 1].clone()] if isinstance(tokens, int) else []
+        extra += [log_probs.gather(1, tokens[chunk])] if isinstance(tokens, Tensor) else []
         scores, ids = top(log_probs, allowed, count)
         all_scores.append(torch.cat([scores, *extra], 1))
         all_ids.append(ids)

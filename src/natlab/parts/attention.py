@@ -4,12 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from natlab.ops.shapes import is_exporting
 from natlab.parts.linear import Linear
 
 
 def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
     """0 where a key may be seen, else minus infinity. Made once and shared by all layers."""
-    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
+    return visible.new_zeros((), dtype=dtype).where(visible, -torch.inf)
 
 
 def attention_weights(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
@@ -27,9 +28,8 @@ def attend(
     value: Tensor,  # [batch, heads, keys, width]
     bias: Tensor,  # broadcasts to [batch, heads, queries, keys]
 ) -> Tensor:  # [batch, queries, dim]
-    if query.is_cpu and (
-        query.requires_grad or query.dtype == torch.bfloat16 or key.shape[2] < 128
-    ):
+    on_cpu = query.is_cpu and not is_exporting()
+    if on_cpu and (query.requires_grad or query.dtype == torch.bfloat16 or key.shape[2] < 128):
         # The CPU's fused kernel wins only on long inputs in fp32, and in bf16 is ten times slower.
         mixed = attention_weights(query, key, bias) @ value
     else:
@@ -46,6 +46,9 @@ class HeadProjection(Linear):
 
     def split(self, states: Tensor) -> tuple[Tensor, ...]:
         """[batch, time, dim] -> `parts` of [batch, heads, time, width]"""
+        if is_exporting():  # the same in fewer nodes, each of which costs a step time
+            heads = self(states).unflatten(-1, (self.parts * self.heads, -1)).transpose(1, 2)
+            return heads.chunk(self.parts, 1) if self.parts > 1 else (heads,)
         parts = self(states).unflatten(-1, (self.parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
         # A CPU's products would each copy their strided inputs; one copy here serves them all.
         return (parts.contiguous() if parts.is_cpu else parts).unbind()

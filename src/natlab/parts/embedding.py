@@ -1,15 +1,17 @@
 """Token and position embeddings. The token matrix is also the output projection."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from natlab.data.vocabulary import FIRST_WORD
+from natlab.data.vocabulary import EOS, FIRST_WORD
 from natlab.ops.projection import best_tokens, token_log_probs
 from natlab.ops.select import BLOCK
-from natlab.ops.shapes import precise
+from natlab.ops.shapes import is_exporting, precise
+from natlab.ops.shortlist import Shortlist, best_listed
 from natlab.parts.shape import ModelOptions
 
 
@@ -19,12 +21,18 @@ def _table(rows: int, shape: ModelOptions) -> nn.Parameter:
 
 
 class Embedding(nn.Module):
+    bans: Tensor  # [2, vocab] added to logits: 0 at the words, and in the second row at EOS too
+
     def __init__(self, vocabulary_size: int, shape: ModelOptions) -> None:
         super().__init__()
         # Spare rows align the matrix for fast kernels. They are never a target or an output.
         self.weight = _table(math.ceil(vocabulary_size / BLOCK) * BLOCK, shape)
         self.words = slice(FIRST_WORD, vocabulary_size)
+        bans = torch.full((2, len(self.weight)), -torch.inf)
+        bans[:, self.words] = bans[1, EOS] = 0
+        self.register_buffer("bans", bans, persistent=False)
         self.scale = shape.dim**0.5
+        self.shortlist: Shortlist | None = None  # of the batch that is being searched
 
     def forward(self, tokens: Tensor) -> Tensor:  # [...] -> [..., dim]
         # A CPU adds up a token's gradients in the table's precision, and bf16 would lose them.
@@ -42,15 +50,32 @@ class Embedding(nn.Module):
         return -(1 - smoothing) * picked[..., 0] - smoothing * mean
 
     def likeliest(
-        self, hidden: Tensor, wanted: Tensor, count: int, also: Tensor | None = None
+        self,
+        hidden: Tensor,
+        wanted: Tensor,
+        count: int,
+        also: Tensor | int | None = None,
+        normalised: bool = True,
+        first: int = FIRST_WORD,
     ) -> tuple[Tensor, Tensor]:
-        """`best_tokens` among the words, never a special id; fewer if there are few words."""
-        count = min(count, self.words.stop - self.words.start)
-        return best_tokens(hidden, self.weight, self.words, wanted, count, also)
+        """`best_tokens` among the ids from `first` on; fewer if there are few of them."""
+        count = min(count, self.words.stop - first)
+        return self._top(hidden, slice(first, self.words.stop), wanted, count, also, normalised)
 
-    def best(self, hidden: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    def next_token(self, hidden: Tensor, wanted: Tensor, may_end: Tensor) -> Tensor:  # [..., 1]
+        """The likeliest word, or EOS if that is as likely and the scalar `may_end` is True."""
+        return self._top(hidden, F.embedding(may_end.long(), self.bans), wanted, 1, None, False)[1]
+
+    def _top(self, hidden: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+        if self.shortlist:
+            return best_listed(self.shortlist, hidden, self.weight, *options)
+        return best_tokens(hidden, self.weight, *options)
+
+    def best(
+        self, hidden: Tensor, wanted: Tensor, normalised: bool = True
+    ) -> tuple[Tensor, Tensor]:
         """Log-probability and id of the likeliest word at each position, shaped as `wanted`."""
-        scores, ids = self.likeliest(hidden, wanted, 1)
+        scores, ids = self.likeliest(hidden, wanted, 1, normalised=normalised)
         return scores[..., 0], ids[..., 0]
 
 
@@ -67,6 +92,8 @@ class Positions(nn.Module):
             self.register_buffer("table", torch.cat([angles.sin(), angles.cos()], 1), False)
 
     def forward(self, time: int) -> Tensor:  # [time, dim]
+        if is_exporting():
+            return F.embedding(torch.arange(time).clamp_max(len(self.table) - 1), self.table)
         if time <= len(self.table):
             return self.table[:time]
         return F.pad(self.table, (0, 0, 0, time - len(self.table)))  # a bucket's padding

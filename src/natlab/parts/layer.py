@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from natlab.ops.fused import attend_to_source
+from natlab.ops.shapes import is_exporting
 from natlab.parts.attention import HeadProjection, attend, attention_weights
 from natlab.parts.linear import Linear
 from natlab.parts.shape import ModelOptions
@@ -21,6 +23,7 @@ class Context:
     memory: tuple[Tensor, ...] = ()  # the source's keys and values, [sources, heads, source, width]
     memory_bias: Tensor | None = None  # [sources, 1, 1, source]
     remember: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None  # adds cached keys
+    recall: Callable[[Tensor], Tensor] | None = None  # all of cached self-attention, if compiled
     positions: Tensor | None = None  # [time, dim], for positional attention
     alignments: list[Tensor] | None = None  # collects cross-attention, [sources, time, source]
 
@@ -50,6 +53,8 @@ class SelfAttention(Block):
         self.input = HeadProjection(shape.dim, shape.heads, 3)
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
+        if context.recall:
+            return context.recall(self.input(states))
         query, key, value = self.input.split(states)
         if context.remember:
             key, value = context.remember(key, value)
@@ -81,7 +86,11 @@ class CrossAttention(Block):
         assert context.memory_bias is not None
         key, value = context.memory
         # Neighbouring rows with one source, such as a length beam, share its keys: no copies.
-        (query,) = self.input.split(states.reshape(len(key), -1, states.shape[-1]))
+        grouped = states.reshape(len(key), -1, states.shape[-1])
+        if is_exporting() and context.alignments is None:
+            mixed = attend_to_source(self.input(grouped), key, value, context.memory_bias)
+            return mixed.reshape(states.shape)
+        (query,) = self.input.split(grouped)
         if context.alignments is not None:
             context.alignments.append(attention_weights(query, key, context.memory_bias).mean(1))
         return attend(query, key, value, context.memory_bias).reshape(states.shape)

@@ -1,11 +1,17 @@
 """Encoder and decoder stacks. Both take embedded inputs and add the positions themselves."""
 
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from natlab.ops.cache import write_cache
+from natlab.ops.fused import attend_to_history
+from natlab.ops.shapes import is_exporting
 from natlab.parts.attention import as_bias
 from natlab.parts.embedding import Positions
 from natlab.parts.layer import Context, CrossAttention, Layer
@@ -83,7 +89,7 @@ class Decoder(Stack):
         self,
         inputs: Tensor,  # [batch, new, dim]
         places: Tensor,  # broadcasts to [batch, new]: positions in the sentence
-        slots: Tensor,  # [new] or [batch, new]: where the cache takes the new keys
+        slots: Tensor,  # [new] or [batch, new], consecutive: where the cache takes the new keys
         visible: Tensor,  # broadcasts to [batch, new, seen]; later slots are not read
         cache: Keys,  # written in place
         source_keys: Keys,
@@ -93,19 +99,45 @@ class Decoder(Stack):
         """Decode a few more tokens against the cached keys of earlier ones."""
 
         def remember(stored: tuple[Tensor, ...], *new: Tensor) -> tuple[Tensor, ...]:
-            filled = (
-                old.index_copy_(2, slots, part)
-                if slots.dim() == 1
-                else old.scatter_(2, slots[:, None, :, None].expand_as(part), part)
-                for old, part in zip(stored, new, strict=True)
-            )
+            filled = (write_cache(*pair, slots) for pair in zip(stored, new, strict=True))
             return tuple(part[:, :, : visible.shape[-1]] for part in filled)
 
-        table = self.positions.table
-        states, context = self._enter(inputs + table[places.clamp_max(len(table) - 1)], visible)
+        states, context = self._enter(self._placed(inputs, places), visible)
         context.alignments = alignments
-        hooks = [partial(remember, stored) for stored in cache]
+        hooks = [{"remember": partial(remember, stored)} for stored in cache]
         return self._run(states, context, source_keys, source_real, hooks)
+
+    def extend(
+        self,
+        inputs: Tensor,  # [batch, beam, dim] the last token of each hypothesis
+        step: Tensor,  # scalar: their position
+        horizon: int,  # more than that
+        origins: Tensor | None,  # [batch, beam, steps] as in `search/beam.py`; None for no beam
+        cache: Keys,  # of batch * beam rows; written in place
+        source_keys: Keys,
+        source_real: Tensor,  # [batch, source]
+        alignments: list[Tensor] | None = None,
+    ) -> Tensor:  # [batch, beam, dim]
+        """Decode one more token of each hypothesis, without reordering the cache."""
+        if is_exporting():
+            now, context = step[None].int(), Context(inputs, repeat(None), alignments=alignments)
+            hooks = [{"recall": partial(attend_to_history, kv, now, origins)} for kv in cache]
+            return self._run(self._placed(inputs, step), context, source_keys, source_real, hooks)
+        # A sentence's hypotheses share one cache here: at step t, beam k writes slot t * beam + k,
+        # and a mask says which slots are its own history.
+        (batch, beam, _), (_, heads, steps, width) = inputs.shape, cache[0][0].shape
+        place, row = (torch.arange(n, device=step.device) for n in (min(horizon, steps), beam))
+        visible, slots = (place <= step)[None, None], step[None]
+        if origins is not None:
+            writers = origins[..., :horizon].where(place < step, row[:, None])
+            visible = ((writers[..., None] == row) & visible[..., None]).flatten(2)
+            cache = [tuple(part.view(batch, heads, -1, width) for part in kv) for kv in cache]
+            slots = step * beam + row
+        return self.step(inputs, step, slots, visible, cache, source_keys, source_real, alignments)
+
+    def _placed(self, inputs: Tensor, places: Tensor) -> Tensor:
+        table = self.positions.table
+        return inputs + F.embedding(places.clamp_max(len(table) - 1), table)
 
     def empty_cache(self, batch: int, slots: int) -> Keys:
         size = (batch, self.shape.heads, slots, self.shape.dim // self.shape.heads)
@@ -117,13 +149,12 @@ class Decoder(Stack):
         context: Context,
         source_keys: Keys,
         source_real: Tensor,
-        hooks: list[partial] | None = None,
+        hooks: list[dict[str, Any]] | None = None,  # each layer's part of the context
     ) -> Tensor:
         context.memory_bias = as_bias(source_real[:, None, None], states.dtype)
         for index, layer in enumerate(self.layers):
-            context.memory = source_keys[index]
-            context.remember = hooks[index] if hooks else None
-            states = layer(states, context)
+            own = replace(context, memory=source_keys[index], **hooks[index] if hooks else {})
+            states = layer(states, own)
         return self.norm(states)
 
 

@@ -6,6 +6,7 @@ from natlab.publish import plots
 from natlab.publish.overview import Blocks
 from natlab.publish.page import LABELS, Cell, Plot, Section, Table
 from natlab.publish.results import Results
+from natlab.publish.table import NOISY_NOTE, speedup_cell
 
 HUMAN = "(reference)"
 
@@ -122,23 +123,42 @@ def _mqm(results: Results) -> Blocks:
 def _speed(results: Results) -> Blocks:
     rows = [row for row in results.table("speed") if row["system"] in results.systems]
     rows = [row for row in rows if row["test"] == results.study["speed"]["test"]]
-    body = [
-        [
-            row["system"],
-            Cell(f"{row['latency_ms']:.2f} ± {row['latency_sd']:.2f}", number=True),
-            row["speedup"],
-            Cell(f"{row['sentences_per_second']:,.0f} ± {row['throughput_sd']:,.0f}", number=True),
-            row["throughput_speedup"],
+    method = "{sentences} sentences of {test}, at least {runs} runs after warm-up, batches of "
+    method += "{batch_size}, {device}, {precision}."
+    notes = list(dict.fromkeys(method.format(**row) for row in rows))
+    for route in dict.fromkeys(row["route"] for row in rows if row.get("route")):
+        notes.append(f"{route}: {', '.join(r['system'] for r in rows if r['route'] == route)}.")
+    notes += [NOISY_NOTE] * any(row.get("noisy") for row in rows)
+    for title, prefix, label, mean, deviation, digits in [
+        ("Speed", "", "Latency, ms", "latency_ms", "latency_sd", 2),
+        (
+            "Speed in batches",
+            "throughput_",
+            "Sentences a second",
+            "sentences_per_second",
+            "throughput_sd",
+            0,
+        ),
+    ]:
+        body = [
+            [
+                row["system"],
+                Cell(f"{row[mean]:,.{digits}f} ± {row[deviation]:,.{digits}f}", number=True),
+                speedup_cell(row, f"{prefix}speedup", interval=True),
+                row.get(f"{prefix}rival", ""),
+                speedup_cell(row, f"{prefix}fair_speedup", interval=True),
+            ]
+            for row in rows
         ]
-        for row in rows
-    ]
-    method = "{sentences} sentences of {test}, {runs} runs after warm-up, batches of {batch_size}, "
-    method += "{device}, {precision}."
-    header = ["System", "Latency, ms", "Speed-up", "Sentences a second, batched", "Speed-up"]
-    if rows:
-        yield Table(
-            "Speed", header, body, list(dict.fromkeys(method.format(**row) for row in rows))
-        )
+        header = [
+            "System",
+            label,
+            f"Over {results.study['baseline']}",
+            "Fastest AT as good",
+            "Over that AT",
+        ]
+        if rows:
+            yield Table(title, header, body, notes)
 
 
 def _sweeps(results: Results, plotter: plots.Plotter) -> Blocks:
@@ -199,7 +219,13 @@ def analyses(results: Results, plotter: plots.Plotter) -> Iterator[Section]:
         ),
         ("Compounds", "CoGnition's novel compounds; lower is better.", _compounds(results)),
         ("MQM", "Annotators' errors, averaged over annotators; lower is better.", _mqm(results)),
-        ("Speed", "From source ids to target ids; mean ± standard deviation.", _speed(results)),
+        (
+            "Speed",
+            "From source ids to target ids, one sentence at a time and in batches. Times are "
+            "mean ± standard deviation, and each speed-up has its 95% interval in brackets. The "
+            "last columns compare with the fastest autoregressive system that scores no worse.",
+            _speed(results),
+        ),
         ("Sweeps", "", _sweeps(results, plotter)),
     ]:
         yield Section(title, about, list(blocks))

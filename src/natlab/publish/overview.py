@@ -22,13 +22,22 @@ def _scores(results: Results, plotter: plots.Plotter, running: bool) -> Blocks:
         ]
         for metric in results.metrics(test)[:1] if timed else []:
             quality = {row["system"]: results.means[row["system"], test, metric] for row in timed}
+            # Each system was timed at its own moment, and only its speed-up allows for that.
+            over = f"Speed-up over {results.study['baseline']}"
+            axis = over if timed[0]["speedup"] else "Sentences a second"
             panels = {
-                "Sentences a second, one at a time": {
-                    row["system"]: (1000 / row["latency_ms"], quality[row["system"]])
+                f"{axis}, one at a time": {
+                    row["system"]: (
+                        row["speedup"] or 1000 / row["latency_ms"],
+                        quality[row["system"]],
+                    )
                     for row in timed
                 },
-                f"Sentences a second, in batches of {timed[0]['batch_size']}": {
-                    row["system"]: (row["sentences_per_second"], quality[row["system"]])
+                f"{axis}, in batches of {timed[0]['batch_size']}": {
+                    row["system"]: (
+                        row["throughput_speedup"] or row["sentences_per_second"],
+                        quality[row["system"]],
+                    )
                     for row in timed
                 },
             }

@@ -1,4 +1,4 @@
-"""A progress bar for each running training, drawn from its journal, wherever the job runs."""
+"""A run's progress: a bar for its jobs, and one for each training, drawn from its journal."""
 
 import shutil
 import sys
@@ -41,22 +41,33 @@ def progress_line(name: str, events: list[journal.Event], columns: int = 100) ->
     )
 
 
+def jobs_line(done: int, total: int, seconds: float, columns: int = 100) -> str:
+    """With no ETA: one job may take a second, and the next a week."""
+    form = "{l_bar}{bar}| {n}/{total} done in {elapsed}"
+    return tqdm.format_meter(done, total, seconds, columns, "jobs", bar_format=form)
+
+
 class ProgressBars(Thread):
     def __init__(self, journals: dict[str, Path]) -> None:
         super().__init__(daemon=True)
         self.journals, self.stopping = journals, Event()
+        self.jobs = (0, 0)  # done, and in all
         self.bars: dict[str, tqdm] = {}
 
     def run(self) -> None:
-        terminal = sys.stderr.isatty()
-        seen = dict.fromkeys(self.journals, time.time())
+        terminal, began, shown = sys.stderr.isatty(), time.time(), (0, 0)
+        seen = dict.fromkeys(self.journals, began)
         while not self.stopping.wait(1 if terminal else SECONDS_BETWEEN_LINES):
+            columns = min(shutil.get_terminal_size().columns - 1, 100) if terminal else 100
+            lines: dict[str, str | None] = {}
+            if self.jobs[1] and (terminal or self.jobs != shown):
+                shown = self.jobs
+                lines[""] = jobs_line(*shown, time.time() - began, columns)
             for name, path in self.journals.items():
-                if not path.exists() or path.stat().st_mtime <= seen[name]:
-                    continue
-                seen[name] = path.stat().st_mtime
-                columns = min(shutil.get_terminal_size().columns - 1, 100) if terminal else 100
-                line = progress_line(name, journal.read_journal(path), columns)
+                if path.exists() and path.stat().st_mtime > seen[name]:
+                    seen[name] = path.stat().st_mtime
+                    lines[name] = progress_line(name, journal.read_journal(path), columns)
+            for name, line in lines.items():
                 if terminal:
                     self._draw(name, line)
                 elif line:

@@ -10,6 +10,10 @@ from natlab.publish.page import BETTER, LABELS, NOISE, WORSE, Cell, Table, cell
 from natlab.publish.results import Results
 from natlab.tables import Row
 
+NOISY_NOTE = (
+    "? too noisy to quote: its interval is over 10% to a side. Time it again with -R speed."
+)
+
 
 def _column(results: Results, test: str, metric: str, systems: list[str]) -> list[Cell]:
     baseline, sign = results.study["baseline"], -1 if lower_is_better(metric) else 1
@@ -47,6 +51,16 @@ def _column(results: Results, test: str, metric: str, systems: list[str]) -> lis
     ]
 
 
+def speedup_cell(row: Row, name: str, interval: bool = False) -> Cell:
+    """`name` is a column of speed.tsv. A table from before the intervals has only the value."""
+    if not (value := row.get(name)):
+        return cell(None)
+    low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
+    bounds = f"{low:.2f} to {high:.2f}" if low != high else ""
+    text = f"{value:.2f}" + f" ({bounds})" * bool(bounds) if interval else f"{value:.1f}\u00d7"
+    return Cell(text, True, mark="?" * (name in row.get("noisy", "").split()), hint=bounds)
+
+
 def score_table(results: Results, test: str, running: bool = False) -> Table:
     # Until the seeds are gathered, each shows as a system of its own.
     shown = results.listed if results.table("seeds") else results.systems
@@ -55,9 +69,8 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
     columns = {"System": list(map(cell, systems))}
     columns["Training data"] = [cell(results.training_data(system)) for system in systems]
     columns |= {LABELS[metric]: _column(results, test, metric, systems) for metric in metrics}
-    if speeds := {row["system"]: row["speedup"] for row in results.table("speed", test=test)}:
-        found = map(speeds.get, systems)
-        columns["Speed-up"] = [Cell(f"{v:.1f}\u00d7" if v else "", number=True) for v in found]
+    if speeds := {row["system"]: row for row in results.table("speed", test=test)}:
+        columns["Speed-up"] = [speedup_cell(speeds.get(name, {}), "speedup") for name in systems]
     if any(statuses := [results.status(system, running) for system in systems]):
         columns["Status"] = list(map(cell, statuses))
 
@@ -70,6 +83,7 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
             f"Mean ± standard deviation over {len(results.study['seeds'])} seeds. {NOISE} the gap "
             f"to {baseline} is within seed noise (Welch's t-test, p > {seeds.LEVEL})."
         )
+    notes += [NOISY_NOTE] * any(c.mark for c in columns.get("Speed-up", []))
     for metric in metrics:
         rows = (row for row in results.score_rows if row[1:3] == (test, metric))
         notes += [f"{LABELS[metric]}: {text}" for text in dict.fromkeys(row[4] for row in rows)]

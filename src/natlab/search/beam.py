@@ -1,14 +1,15 @@
 """Beam search with fixed shapes.
 
-Hypotheses are never reordered in the decoder's cache. At step t, beam k writes slot t * width + k,
-and a mask says which slots are each hypothesis's own history. That costs a wider attention, where
-reordering would copy the whole cache at every step.
+Hypotheses are never reordered in the decoder's cache, which would copy all of it at every step.
+Each row of the beam writes to its own place, and "origins" says for each hypothesis and past step
+which row wrote the keys that are its own.
 """
 
 import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import BOS, PAD
+from natlab.ops.select import take_rows
 
 State = dict[str, Tensor]
 
@@ -20,27 +21,21 @@ def start_beam(
     dtype: torch.dtype,  # of scores
 ) -> State:
     batch, device = len(limits), limits.device
+    beam = torch.arange(width, device=device)
     scores = torch.zeros(batch, width, dtype=dtype, device=device)
-    scores[:, 1:] = -torch.inf  # the empty hypothesis stands only once
-    own = torch.arange(steps * width, device=device) == torch.arange(width, device=device)[:, None]
+    scores = scores.masked_fill(beam > 0, -torch.inf)  # the empty hypothesis stands only once
     return {
         "step": limits.new_zeros(()),
         "limits": limits,
         "scores": scores,
         "last": limits.new_full((batch, width), BOS),
         "history": limits.new_full((batch, width, steps), PAD),
-        "visible": own.repeat(batch, 1, 1),  # [batch, width, slots]
+        "origins": limits.new_zeros((batch, width, steps), dtype=torch.int32),
         "finished": torch.zeros_like(limits),
-        "best_score": torch.full_like(scores[:, 0], -torch.inf),
+        "best_score": torch.full_like(scores[:, :1], -torch.inf),
         "tokens": limits.new_full((batch, steps), PAD),  # of the best finished hypothesis
         "done": torch.zeros_like(limits, dtype=torch.bool),
     }
-
-
-def slots(state: State) -> Tensor:  # [width]
-    """Where the cache takes the keys of this step's tokens."""
-    width = state["last"].shape[1]
-    return state["step"] * width + torch.arange(width, device=state["last"].device)
 
 
 def advance_beam(
@@ -61,26 +56,24 @@ def advance_beam(
     # A hypothesis ends when its EOS ranks within the beam; at the limit, all of them do.
     rivals = scores.masked_fill(at_limit[:, None], -torch.inf)
     cutoff = torch.cat([rivals, endings], 1).topk(width).values[:, -1:]
-    ends = (endings >= cutoff) & (endings > -torch.inf) & ~state["done"][:, None]
+    lowest = torch.finfo(cutoff.dtype).min  # so that an impossible hypothesis never ends
+    ends = endings >= cutoff.clamp_min(lowest).masked_fill(state["done"][:, None], torch.inf)
     ranked = (endings / length.to(endings.dtype) ** length_penalty).masked_fill(~ends, -torch.inf)
-    score, winner = ranked.max(1)
-    better = score > state["best_score"]
+    score, winner = ranked.max(1, keepdim=True)
     finished = state["finished"] + ends.sum(1)
 
-    sentence = torch.arange(batch, device=last.device)
-    history = state["history"][sentence[:, None], parent]
-    history.index_copy_(2, state["step"][None], last[..., None])
-    visible = state["visible"][sentence[:, None], parent]
-    step = length.clamp_max(history.shape[2] - 1)
-    own = slots(state | {"step": step}).expand(batch, -1)
+    here = state["step"].expand(batch, width, 1)
+    history = take_rows(state["history"], parent).scatter_(2, here, last[..., None])
+    origins = take_rows(state["origins"], parent).scatter_(2, here, parent.int()[..., None])
+    ended = take_rows(state["history"], winner)[:, 0]
     return state | {
-        "step": step,
+        "step": length,
         "scores": scores,
         "last": last,
         "history": history,
-        "visible": visible.scatter_(2, own[..., None], True),
+        "origins": origins,
         "finished": finished,
         "best_score": score.maximum(state["best_score"]),
-        "tokens": state["history"][sentence, winner].where(better[:, None], state["tokens"]),
+        "tokens": ended.where(score > state["best_score"], state["tokens"]),
         "done": state["done"] | at_limit | (finished >= width),
     }

@@ -8,6 +8,8 @@ from torch import Tensor
 from natlab.ops import shapes
 from natlab.ops.dag import backtrack, best_scores, log_links
 
+MOST_VERTICES = 16 * 4096  # the largest `upsample` times the largest `max_length`
+
 
 def follow(
     links: Tensor,  # [batch, vertex, vertex] probabilities
@@ -15,8 +17,19 @@ def follow(
     vertices: Tensor,  # [batch]
 ) -> Tensor:  # [batch, vertex] True on the path
     """Always move to the successor with the best log link + score."""
-    first = torch.zeros_like(vertices[:, None])
-    return _visited(walks(links, scores, vertices, first, links.shape[1])[:, 0], links.shape[1])
+    jump = _successors(links, scores, vertices)
+    visited = shapes.within(torch.ones_like(vertices), links.shape[1])
+    for _ in range(((MOST_VERTICES if shapes.is_exporting() else links.shape[1]) - 1).bit_length()):
+        # `jump` moves as many steps as have been visited, so both double.
+        visited = visited.scatter(1, jump * visited, True)
+        jump = jump.gather(1, jump)
+    return visited
+
+
+def _successors(links: Tensor, scores: Tensor, vertices: Tensor) -> Tensor:  # [batch, vertex]
+    moves = allowed_moves(links, vertices) + _without_padding(scores, vertices)[:, None]
+    last = vertices[:, None] - 1
+    return torch.where(shapes.within(vertices - 1, links.shape[1]), moves.argmax(-1), last)
 
 
 def walks(
@@ -26,15 +39,11 @@ def walks(
     starts: Tensor,  # [batch, start] vertices
     length: int,
 ) -> Tensor:  # [batch, start, length] vertices; a walk stays at the last one
-    moves = allowed_moves(links, vertices) + _without_padding(scores, vertices)[:, None]
-    last = vertices[:, None] - 1
-    jump = torch.where(shapes.within(vertices - 1, links.shape[1]), moves.argmax(-1), last)
-    path = starts
-    while path.shape[1] < length * starts.shape[1]:
-        # `jump` moves as many steps as the path has vertices, so both double.
-        path = torch.cat([path, jump.gather(1, path)], 1)
+    jump, path = _successors(links, scores, vertices), starts[:, None]
+    while path.shape[1] < length:
+        path = torch.cat([path, jump[:, None].expand(-1, path.shape[1], -1).gather(2, path)], 1)
         jump = jump.gather(1, jump)
-    return path.unflatten(1, (-1, starts.shape[1]))[:, :length].mT
+    return path[:, :length].mT
 
 
 @torch.no_grad()
@@ -61,10 +70,9 @@ def viterbi(
 
 def allowed_moves(links: Tensor, vertices: Tensor) -> Tensor:  # -> [batch, vertex, vertex]
     """Log links, less the edge that would give an empty translation, unless it is the only one."""
-    moves = log_links(links, vertices)
     vertex = torch.arange(links.shape[1], device=links.device)
-    moves[:, 0].masked_fill_((vertex == vertices[:, None] - 1) & (vertex > 1), -inf)
-    return moves
+    ending = (vertex == vertices[:, None] - 1) & (vertex > 1)
+    return log_links(links, vertices).masked_fill_(ending[:, None] & (vertex == 0)[:, None], -inf)
 
 
 def _without_padding(scores: Tensor, vertices: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from natlab.data.vocabulary import BLANK, PAD
-from natlab.ops.shapes import longest, within
+from natlab.ops.shapes import rounds, within
 
 FLOOR = 1e-4
 
@@ -26,7 +26,7 @@ def dag_advance(
 ) -> Tensor:  # [batch, vertex]
     weights = (emitted.exp() + floor) * within(vertices - 1, links.shape[1])[:, None]
     steps = [places[:, None]]
-    for weight in weights[:, : longest(counts, weights.shape[1]), None].unbind(1):
+    for weight in weights[:, : rounds(counts, weights.shape[1]), None].unbind(1):
         # Staying in place, at the floor's odds, lets the prefix hold a token that the graph lacks.
         moved = torch.bmm(steps[-1], links).mul_(weight).add_(steps[-1], alpha=floor)
         steps.append(moved.div_(moved.sum(-1, keepdim=True)))
@@ -56,7 +56,7 @@ def ctc_advance(
         return F.pad((ready - stay)[:, :-1].logcumsumexp(1), (1, 0), value=-math.inf) + stay
 
     stays, steps = running(emitted), [ends]
-    for index in range(longest(counts, emitted.shape[1])):
+    for index in range(rounds(counts, emitted.shape[1])):
         blank, token = steps[-1].unbind(1)
         token = arrive(
             blank.where(repeats[:, index, None], blank.logaddexp(token)), stays[:, index]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from natlab.data.bpe import Bpe, learn_codes
 from natlab.data.codec import Codec, Languages, write_vocabulary
+from natlab.data.lexicon import learn_lexicon, save_lexicon
 from natlab.data.read import read_lines, read_own_tsv
 from natlab.data.shards import Corpus, digest_shards, write_shard
 from natlab.data.vocabulary import Vocabulary
@@ -48,6 +49,12 @@ def encode(settings: Settings, tokens: Path, codes: Path, ids: Path) -> None:
     write_shard(
         ids, ((codec.ids(s.split()), codec.ids(t.split())) for s, t in read_own_tsv(tokens))
     )
+
+
+def shortlist(settings: Settings, ids: list[Path], codes: Path, lexicon: Path) -> None:
+    codec = Codec(codes.parent)
+    learnt = learn_lexicon(Corpus(ids), len(codec.vocabulary), settings["count"])
+    save_lexicon(lexicon, learnt, codec)
 
 
 def summarise(settings: Settings, ids: list[Path], summary: Path) -> None:

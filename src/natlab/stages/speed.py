@@ -1,56 +1,137 @@
 """Timing systems, and comparing their speeds."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import TYPE_CHECKING, Any
 
 from natlab.data.sets import TextSet
+from natlab.evaluation.measure import load_measures, lower_is_better, score_rows
+from natlab.evaluation.speedup import NOISY, SAME, Speedup
 from natlab.files import read_json, write_json
 from natlab.stages import Settings
-from natlab.stages.translate import translating, with_tuning
-from natlab.tables import write_table
+from natlab.stages.machine import running_on
+from natlab.stages.translate import translator_for, with_tuning
+from natlab.tables import COLUMNS, write_table
+
+if TYPE_CHECKING:
+    from natlab.engine.translate import Translator
+
+TURN = 8  # sentences in a turn, when they go one at a time
+STEADY, PATIENCE = 1.04, 5  # go on until the interval is this narrow, up to so many times `runs`
+MODES = {"single": "", "batched": "throughput_"}  # and how the names of their columns begin
 
 
 def measure(
-    settings: Settings, model: Path, tuning: list[Path], test: Path, result: Path, machine: Settings
+    settings: Settings,
+    model: Path,
+    tuning: list[Path],
+    anchor: list[Path],  # the model that it takes turns with, unless it is that one
+    anchor_tuning: list[Path],
+    shortlist: list[Path],
+    test: Path,
+    result: Path,
+    machine: Settings,
 ) -> None:
     machine = machine | {"batch_size": settings["batch_size"], "alone": 1}
-    with translating(model, with_tuning(settings, tuning), machine) as translator:
+    lines = TextSet.load(test).sources or []
+    count = min(settings["sentences"] or len(lines), len(lines))
+    lines = [lines[index * len(lines) // count] for index in range(count)]
+    with running_on(machine) as runtime:
         import torch
 
-        from natlab.engine.decode import Searcher
-        from natlab.engine.timing import time_passes
+        from natlab.engine.device import precision_of
 
         torch.set_num_threads(min(settings["threads"], torch.get_num_threads()))
-        lines = TextSet.load(test).sources or []
-        count = min(settings["sentences"] or len(lines), len(lines))
-        lines = [lines[index * len(lines) // count] for index in range(count)]
-        sources = [
-            part for line in lines for part in translator.parts(translator.codec.encode(line))
+        sides = [(model, with_tuning(settings, tuning))]
+        sides += [(other, with_tuning(settings["anchor"], anchor_tuning)) for other in anchor]
+        translators = [
+            translator_for(folder, search, machine, runtime, shortlist).text_only()
+            for folder, search in sides
         ]
-        batched = translator.searcher
-        single = Searcher(batched.model, batched.decode, batched.runtime, batch_size=1)
-        latencies = [1000 * t / count for t in time_passes(single, sources, settings["runs"])]
-        rates = [count / t for t in time_passes(batched, sources, settings["runs"])]
-        precision = str(next(batched.model.parameters()).dtype).removeprefix("torch.")
-        method = [
-            batched.batch_size,  # less than was asked, if memory ran out
-            count,
-            settings["runs"],
-            batched.runtime.describe(),
-            precision,
-        ]
-    write_json(result, {"latencies": latencies, "rates": rates, "method": method})
+        lines.sort(key=lambda line: len(translators[-1].codec.encode(line)))
+        sizes = {"single": 1, "batched": settings["batch_size"]}
+        seconds = {m: _rounds(translators, lines, n, settings["runs"]) for m, n in sizes.items()}
+        searcher = translators[0].searcher
+        method = {
+            "batch_size": searcher.batch_size,  # less than was asked, if memory ran out
+            "sentences": count,
+            "runs": settings["runs"],
+            "device": runtime.describe(),
+            "precision": precision_of(searcher.model),
+            "route": searcher.route.name,
+        }
+    write_json(result, seconds | {"method": method})
 
 
-def compare(settings: Settings, results: list[Path], table: Path) -> None:
-    """A speed-up needs a baseline that was timed in the same way on the same device."""
-    timed = dict(zip(map(tuple, settings["timed"]), map(read_json, results), strict=True))
+def _rounds(
+    translators: "list[Translator]", lines: list[str], batch_size: int, runs: int
+) -> list[list[float]]:
+    """Each translator's seconds in each round."""
+    from natlab.engine.timing import rounds_in_turn
+
+    sides, turn = [], max(batch_size, TURN)
+    for translator in translators:
+        translator.searcher.batch_size = batch_size
+        parts = [translator.parts(translator.codec.encode(line)) for line in lines]
+        turns = (parts[start : start + turn] for start in range(0, len(parts), turn))
+        sides.append((translator.searcher, [[p for line in t for p in line] for t in turns]))
+    seconds: list[list[float]] = [[] for _ in sides]
+    for done, latest in enumerate(rounds_in_turn(sides), 1):
+        for side, took in zip(seconds, latest, strict=True):
+            side.append(took)
+        if done >= runs and (done >= PATIENCE * runs or _speedup(seconds).margin <= STEADY):
+            break
+    return seconds
+
+
+def _speedup(seconds: list[list[float]]) -> Speedup:
+    return Speedup.of(*seconds) if len(seconds) > 1 else SAME
+
+
+def compare(settings: Settings, timings: list[Path], results: list[Path], table: Path) -> None:
+    timed = dict(zip(map(tuple, settings["timed"]), map(read_json, timings), strict=True))
+    scores: dict[tuple[str, str], list[float]] = {}
+    for system, test, metric, value, _ in score_rows(load_measures(results)):
+        if metric == settings["metric"]:
+            pair = settings["twins"].get(system, system), test
+            scores.setdefault(pair, []).append(-value if lower_is_better(metric) else value)
+    quality = {pair: fmean(values) for pair, values in scores.items()}
+
     rows = []
-    for (system, test), ours in timed.items():
-        base, row = timed.get((settings["baseline"], test)), [system, test]
-        for name, power in [("latencies", -1), ("rates", 1)]:
-            same = base and base["method"] == ours["method"]
-            speedup = (fmean(ours[name]) / fmean(base[name])) ** power if base and same else None
-            row += [fmean(ours[name]), stdev(ours[name]), speedup]
-        rows.append(row + ours["method"])
+    for (system, test), timing in timed.items():
+        rivals = {
+            other: timed[other, test]
+            for other in settings["autoregressive"]
+            if {(system, test), (other, test)} <= quality.keys() & timed.keys()
+            and quality[other, test] >= quality[system, test]
+        }
+        row = {"system": system, "test": test, **timing["method"], **dict(_rates(timing))}
+        row |= _ratios(timing, rivals, settings["against_baseline"])
+        rows.append([row.get(column) for part in COLUMNS["speed"] for column in part])
     write_table(table, rows)
+
+
+def _rates(timing: Settings) -> Iterator[tuple[str, float]]:
+    count = timing["method"]["sentences"]
+    latencies = [1000 * seconds / count for seconds in timing["single"][0]]
+    rates = [count / seconds for seconds in timing["batched"][0]]
+    yield from [("latency_ms", fmean(latencies)), ("latency_sd", stdev(latencies))]
+    yield from [("sentences_per_second", fmean(rates)), ("throughput_sd", stdev(rates))]
+
+
+def _ratios(timing: Settings, rivals: dict[str, Settings], baseline: bool) -> dict[str, Any]:
+    """Over the baseline, and over the fastest of the ATs that are at least as good."""
+    found: dict[str, Speedup] = {}
+    row: dict[str, Any] = {}
+    for mode, prefix in MODES.items():
+        ours = _speedup(timing[mode])
+        if baseline:
+            found[f"{prefix}speedup"] = ours
+        if rivals:
+            theirs, rival = max((_speedup(other[mode]), name) for name, other in rivals.items())
+            found[f"{prefix}fair_speedup"] = SAME if rivals[rival] is timing else ours.over(theirs)
+            row[f"{prefix}rival"] = rival
+    for name, speedup in found.items():
+        row[name], (row[f"{name}_low"], row[f"{name}_high"]) = speedup.value, speedup.bounds
+    return row | {"noisy": " ".join(name for name, s in found.items() if s.margin > NOISY)}

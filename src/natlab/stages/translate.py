@@ -18,19 +18,26 @@ from natlab.stages.evaluate import save_for
 from natlab.stages.machine import running_on
 
 if TYPE_CHECKING:
+    from natlab.engine.device import Runtime
     from natlab.engine.translate import Translator
 
 
-@contextmanager
-def translating(model: Path, settings: Settings, machine: Settings) -> "Iterator[Translator]":
-    with running_on(machine) as runtime:
-        from natlab.engine.options import InferenceOptions
-        from natlab.engine.translate import open_translator
+def translator_for(
+    model: Path, settings: Settings, machine: Settings, runtime: "Runtime", shortlist: list[Path]
+) -> "Translator":
+    from natlab.engine.options import InferenceOptions
+    from natlab.engine.translate import open_translator
 
-        inference = InferenceOptions(
-            precision=settings["precision"], batch_size=machine["batch_size"]
-        )
-        yield open_translator(model, settings["decode"], inference, runtime)
+    inference = InferenceOptions(precision=settings["precision"], batch_size=machine["batch_size"])
+    return open_translator(model, settings["decode"], inference, runtime, *shortlist)
+
+
+@contextmanager
+def translating(
+    model: Path, settings: Settings, machine: Settings, shortlist: list[Path]
+) -> "Iterator[Translator]":
+    with running_on(machine) as runtime:
+        yield translator_for(model, settings, machine, runtime, shortlist)
 
 
 def with_tuning(settings: Settings, tuning: list[Path]) -> Settings:
@@ -42,13 +49,14 @@ def translate(
     settings: Settings,
     model: Path,
     tuning: list[Path],
+    shortlist: list[Path],
     test: Path,
     text: Path,
     details: Path,
     result: Path,
     machine: Settings,
 ) -> None:
-    with translating(model, with_tuning(settings, tuning), machine) as translator:
+    with translating(model, with_tuning(settings, tuning), machine, shortlist) as translator:
         lines = list(translator(TextSet.load(test).sources or []))
     write_lines(text, (line.text for line in lines))
     facts = [line.details for line in lines]
@@ -64,18 +72,25 @@ def _numbers(facts: list[list[dict]]) -> dict[str, Measured]:
     return {name: Measured.of("mean", means[name], "mean of sentences") for name in names}
 
 
-def tune(settings: Settings, model: Path, valid: Path, tuning: Path, machine: Settings) -> None:
+def tune(
+    settings: Settings,
+    model: Path,
+    shortlist: list[Path],
+    valid: Path,
+    tuning: Path,
+    machine: Settings,
+) -> None:
     """Try every combination on the validation set; of equals, the first listed wins."""
     from natlab.evaluation.surface import Scorer
 
     text, names = TextSet.load(valid), list(settings["tune"])
     grid = [dict(zip(names, values, strict=True)) for values in product(*settings["tune"].values())]
     first = settings | {"decode": settings["decode"] | grid[0]}
-    with translating(model, first, machine) as translator:
+    with translating(model, first, machine, shortlist) as translator:
         bleu = Scorer("bleu", text.references, translator.codec.languages)
         scores = []
         for choice in grid:
-            lines = translator.using(settings["decode"] | choice)(text.sources or [])
+            lines = translator.using(settings["decode"] | choice).text_only()(text.sources or [])
             scores.append(bleu([line.text for line in lines]).over() or 0.0)
     tried = [{"decode": choice, "bleu": score} for choice, score in zip(grid, scores, strict=True)]
     write_json(tuning, {"chosen": grid[scores.index(max(scores))], "tried": tried})
@@ -90,8 +105,8 @@ def distil(
         logging.info(f"Distilled before: {kept}")
     else:
         sources, again = tee(source for source, _ in read_own_tsv(shard))
-        with translating(model, settings, machine) as translator:
-            lines = zip(again, translator(sources), strict=True)
+        with translating(model, settings, machine, []) as translator:
+            lines = zip(again, translator.text_only()(sources), strict=True)
             write_lines(kept, (f"{source}\t{line.text}" for source, line in lines))
     copy(kept, pairs)
 

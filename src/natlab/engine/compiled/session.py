@@ -1,0 +1,99 @@
+"""Running exported graphs in ONNX Runtime, on the memory of the search's own tensors."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+
+from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, Graphs
+from natlab.engine.compiled.weights import with_weights
+from natlab.engine.search import Search
+from natlab.methods.base import State
+
+WRITERS = ("TensorScatter", "GroupQueryAttention", "DecoderMaskedMultiHeadAttention")
+_wrap = onnxruntime.OrtValue.ortvalue_from_numpy  # shares the array's memory
+
+
+def _session(model: onnx.ModelProto, repeats: bool) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.log_severity_level = 4
+    options.enable_mem_pattern = repeats  # a plan of the memory, for each set of shapes
+    # A thread that spins while another program has its core stalls the rest.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(),
+        options,
+        ["CPUExecutionProvider"],
+        disabled_optimizers=["SkipLayerNormFusion"],  # fused, it is eight times slower
+    )
+
+
+def _written_in_place(graph: onnx.GraphProto) -> set[str]:
+    """The caches: tensors that a step reads only to write a few slots of them."""
+    readers = Counter(name for n in graph.node if n.op_type != "Shape" for name in n.input)
+    return {
+        name.removeprefix(GIVEN)
+        for node in graph.node
+        for name in node.input
+        if node.op_type in WRITERS and readers[name] == 1
+        if NEXT + name.removeprefix(GIVEN) in node.output
+    }
+
+
+class _Stepper:
+    """Steps write to two states in turn, so that none allocates, binds or copies a tensor."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.session, self.in_place = _session(model, True), _written_in_place(model.graph)
+        self.changed = [value.name.removeprefix(NEXT) for value in model.graph.output]
+        self.bindings = [self.session.io_binding() for _ in range(2)]
+        self.horizon = np.zeros((), np.int64)
+        for binding in self.bindings:
+            binding.bind_ortvalue_input(HORIZON, _wrap(self.horizon))
+        self.states: list[State] = [{}, {}]
+        self.turn = 0
+
+    def __call__(self, state: State, horizon: int) -> State:
+        if state is not self.states[self.turn]:
+            self._bind(state)
+        self.horizon[()] = horizon
+        self.session.run_with_iobinding(self.bindings[self.turn])
+        self.turn = 1 - self.turn
+        return self.states[self.turn]
+
+    def _bind(self, state: State) -> None:
+        fresh = {n: torch.empty_like(state[n]) for n in self.changed if n not in self.in_place}
+        self.states, self.turn = [state, state | fresh], 0
+        one = {name: _wrap(t.numpy()) for name, t in state.items()}
+        other = one | {name: _wrap(t.numpy()) for name, t in fresh.items()}
+        for binding, read, written in zip(self.bindings, (one, other), (other, one), strict=True):
+            for name, value in read.items():
+                binding.bind_ortvalue_input(GIVEN + name, value)
+            for name in self.changed:
+                binding.bind_ortvalue_output(NEXT + name, written[name])
+
+
+class Sessions:
+    """`start` and `step`, as `Search` has them. A state holds until the next step but one."""
+
+    def __init__(self, graphs: Graphs, search: Search, int8: bool) -> None:
+        self.graphs, self.search, self.int8 = graphs, search, int8
+        self.first = _session(with_weights(graphs.models[0], search, int8), False)
+        self.outputs = [value.name for value in self.first.get_outputs()]
+        self.names = [name.removeprefix(NEXT) for name in self.outputs]
+        self.steppers: dict[bool, _Stepper] = {}
+        self.alone = False  # int8 has a quicker product for a batch of one
+
+    def start(self, source: torch.Tensor) -> State:
+        self.alone = self.int8 and len(source) == 1
+        outputs = self.first.run(self.outputs, {"source": source.numpy()})
+        return dict(zip(self.names, map(torch.from_numpy, outputs), strict=True))
+
+    def step(self, state: State, horizon: int) -> State:
+        if self.alone not in self.steppers:
+            model = with_weights(self.graphs.models[1], self.search, self.int8, self.alone)
+            self.steppers[self.alone] = _Stepper(model)
+        return self.steppers[self.alone](state, horizon)

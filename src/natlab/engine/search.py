@@ -1,0 +1,64 @@
+"""A method's search with its options fixed: what is run, captured or compiled."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from natlab.data.lexicon import Lexicon
+from natlab.methods.base import Method, State
+from natlab.ops.shortlist import Shortlist, listed_ids
+from natlab.parts.embedding import Embedding
+
+
+class Search(nn.Module):
+    always: Tensor | None
+    suggested: Tensor
+
+    def __init__(self, model: Method, decode: Any, lexicon: Lexicon | None = None) -> None:
+        super().__init__()
+        self.model, self.decode, self.lexicon = model, decode, lexicon
+        for name in Lexicon._fields if lexicon else ():
+            ids = torch.tensor(getattr(lexicon, name), device=next(model.parameters()).device)
+            self.register_buffer(name, ids.long())
+
+    def start(self, source: Tensor) -> State:
+        lists: State = {}
+        if self.lexicon:
+            ids = lists["shortlist"] = listed_ids(source, self.always, self.suggested)
+            for name, embedding in self._embeddings().items():
+                lists[name] = F.embedding(ids, embedding.weight).mT.contiguous()
+        with self._within(lists):
+            state = self.model.start(source, self.decode)
+        return state | lists if "done" in state else state
+
+    def step(self, state: State, horizon: int) -> State:
+        with self._within(state):
+            return state | self.model.step(state, self.decode, horizon)
+
+    def own_modules(self) -> set[str]:
+        """The Python modules that hold a user's part of the model."""
+        names = {kind.__module__ for part in self.modules() for kind in type(part).__mro__}
+        known = {"natlab", "torch", *sys.stdlib_module_names}
+        return {name for name in names if name.partition(".")[0] not in known}
+
+    def _embeddings(self) -> dict[str, Embedding]:
+        """Those that have a shortlist, by the key of their rows in the state."""
+        modules = self.model.named_modules(prefix="shortlist") if self.lexicon else ()
+        return {name: module for name, module in modules if isinstance(module, Embedding)}
+
+    @contextmanager
+    def _within(self, state: State) -> Iterator[None]:
+        """Methods choose words through their embeddings, so none has to know of shortlists."""
+        embeddings = self._embeddings()
+        for name, embedding in embeddings.items():
+            embedding.shortlist = Shortlist(state["shortlist"], state[name])
+        try:
+            yield
+        finally:
+            for embedding in embeddings.values():
+                embedding.shortlist = None

@@ -1,0 +1,1 @@
+"""Models in other tools' formats, for use without natlab."""

@@ -1,0 +1,85 @@
+"""An AT as a CTranslate2 model, which reads and writes the pieces of `split` and `join`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, UNK
+from natlab.engine.device import precision_of
+from natlab.engine.translate import Translator
+from natlab.errors import UserError
+from natlab.methods.at import At
+
+BANNED = -1e4  # added to the logit of an id that is never written
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().numpy().copy()
+
+
+def _fill(spec: Any, block: Any, linears: list[Any], names: list[str]) -> None:
+    spec.layer_norm.gamma, spec.layer_norm.beta = map(_array, (block.norm.weight, block.norm.bias))
+    for linear, name in zip(linears, names, strict=True):
+        linear.weight, linear.bias = (
+            _array(getattr(block, name).weight),
+            _array(getattr(block, name).bias),
+        )
+
+
+def _fill_stack(spec: Any, stack: Any) -> None:
+    spec.position_encodings.encodings = _array(stack.positions.table)
+    if stack.shape.norm == "pre":
+        _fill(spec, stack, [], [])
+    for theirs, ours in zip(spec.layer, stack.layers, strict=True):
+        attention, ffn = theirs.self_attention, theirs.ffn
+        _fill(attention, ours["attention"], attention.linear, ["input", "output"])
+        _fill(ffn, ours["feed_forward"], [ffn.linear_0, ffn.linear_1], ["input", "output"])
+        if "cross" in ours:
+            cross = theirs.attention
+            _fill(cross, ours["cross"], cross.linear, ["input", "memory", "output"])
+
+
+def write(translator: Translator, folder: Path) -> None:
+    model, pieces = translator.searcher.model, translator.codec.spellings
+    changed = [n for n in ("encode", "start", "step") if getattr(type(model), n) != getattr(At, n)]
+    if not isinstance(model, At) or changed or model.state_dict().keys() != _plain(model):
+        raise UserError(
+            "CTranslate2 runs only the plain autoregressive Transformer, natlab's `at`. "
+            "Export this model with --to onnx."
+        )
+    try:
+        from ctranslate2.specs import TransformerSpec, common_spec
+    except ImportError:
+        raise UserError("This export needs CTranslate2. Run `pip install ctranslate2`.") from None
+
+    shape = model.shape
+    spec = TransformerSpec.from_config(
+        (shape.encoder_layers, shape.decoder_layers),
+        shape.heads,
+        pre_norm=shape.norm == "pre",
+        activation=common_spec.Activation[shape.activation.upper()],
+    )
+    _fill_stack(spec.encoder, model.encoder)
+    _fill_stack(spec.decoder, model.decoder)
+    table = _array(model.embedding.weight[: len(pieces)])
+    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = table
+    spec.decoder.projection.weight = table
+    bias = spec.decoder.projection.bias = np.zeros(len(pieces), np.float32)
+    bias[:FIRST_WORD], bias[EOS] = BANNED, 0
+
+    config = spec.config
+    config.add_source_bos = config.add_source_eos = True
+    config.bos_token = config.decoder_start_token = pieces[BOS]
+    config.eos_token, config.unk_token, config.layer_norm_epsilon = pieces[EOS], pieces[UNK], 1e-5
+    spec.register_source_vocabulary(pieces)
+    spec.register_target_vocabulary(pieces)
+    spec.validate()
+    spec.optimize("int8" if precision_of(model) == "int8" else None)
+    spec.save(str(folder))
+
+
+def _plain(model: At) -> Any:
+    """The names of the weights that `at` itself has at this shape."""
+    return At(model.blueprint).state_dict().keys()

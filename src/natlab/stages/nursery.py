@@ -1,0 +1,93 @@
+"""A process that imports torch and the rest once, and forks a copy of itself for each short job.
+
+`python -m natlab.stages.nursery SOCKET_FD`. The job's own command stays as a stand-in: it waits for
+the copy, and ends as that does. If the stand-in is killed, the copy dies too.
+"""
+
+import gc
+import importlib
+import marshal
+import os
+import signal
+import socket
+import struct
+import sys
+from contextlib import suppress
+from functools import cache
+from threading import Thread
+from typing import NoReturn
+
+from natlab.stages.handover import WITH_MODEL
+from natlab.stages.job import run_job
+from natlab.stages.lifetime import end_with_parent
+
+TEXT = ("natlab.stages.evaluate", "natlab.evaluation.surface", "natlab.evaluation.repetition")
+MODEL = (
+    "natlab.stages.speed",
+    "natlab.engine.translate",
+    "natlab.engine.compiled.cache",
+    "natlab.engine.compiled.export",
+    "natlab.data.moses",
+    "torch._dynamo",
+)
+
+
+@cache
+def _import(names: tuple[str, ...]) -> None:
+    for name in names:
+        with suppress(ImportError):  # a job that needs it will say so
+            importlib.import_module(name)
+    gc.freeze()  # or a copy's first collection would touch, and so copy, every page
+
+
+def serve(listener: socket.socket) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the stand-ins
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for the copies
+    while True:
+        with listener.accept()[0] as caller, suppress(OSError, EOFError, ValueError):
+            _, user, _ = struct.unpack(
+                "3i", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            )
+            if user != os.getuid():
+                continue
+            streams = socket.recv_fds(caller, 1, 2)[1]
+            with caller.makefile("rb") as request:
+                words, environment = marshal.load(request)
+            _import(MODEL if words[0] in WITH_MODEL else TEXT)
+            if not os.fork():
+                listener.close()
+                _become(caller, streams, words, environment)
+            for stream in streams:
+                os.close(stream)
+
+
+def _become(
+    caller: socket.socket, streams: list[int], words: list[str], environment: dict[str, str]
+) -> NoReturn:
+    status = 1
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        Thread(target=_die_with, args=(caller,), daemon=True).start()
+        for stream, number in zip(streams, (1, 2), strict=True):
+            os.dup2(stream, number)
+        os.environ.clear()
+        os.environ.update(environment)
+        if words[0] in WITH_MODEL:
+            sys.modules["torch"].set_num_threads(int(environment.get("OMP_NUM_THREADS", 1)))
+        status = run_job(*words)
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+            caller.sendall(bytes([status]))
+        os._exit(status)
+
+
+def _die_with(caller: socket.socket) -> None:
+    with suppress(OSError):
+        caller.recv(1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    end_with_parent(signal.SIGKILL)
+    serve(socket.socket(fileno=int(sys.argv[1])))
