@@ -1,4 +1,5 @@
 import os
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,8 @@ import torch
 
 from natlab.data.bpe import Bpe, learn_codes
 from natlab.data.codec import CODES, VOCABULARY, Codec, Languages, write_vocabulary
-from natlab.data.vocabulary import Vocabulary
+from natlab.data.read import read_lines
+from natlab.data.vocabulary import FIRST_WORD, Vocabulary
 from natlab.files import write_lines
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -49,6 +51,16 @@ def codec(tmp_path_factory):
     vocabulary = Vocabulary.build(counts, Bpe(folder / CODES))
     write_vocabulary(folder / VOCABULARY, Languages(source="de", target="en"), vocabulary)
     return Codec(folder)
+
+
+@pytest.fixture(scope="session")
+def captions(shared):
+    """Real sentences as ids, with the shortest and the longest that a model of 64 pieces takes;
+    and the size of their vocabulary, which is large enough to be searched in blocks."""
+    lines = [line.split() for line in read_lines(shared / "multi30k-de-en/valid.de")]
+    ids = {word: FIRST_WORD + n for n, word in enumerate(dict.fromkeys(chain(*lines[:500])))}
+    sources = [[ids[word] for word in line] for line in lines[:40]]
+    return [[], sources[0][:1], list(chain(*sources))[:62], *sources], FIRST_WORD + len(ids)
 
 
 @pytest.fixture(scope="session")

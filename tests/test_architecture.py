@@ -11,6 +11,10 @@ PACKAGE = Path(natlab.__file__).parent
 CORE = ["engine", "methods", "search", "parts", "ops", "data", "files", "errors"]
 ORDER = [
     "cli",
+    "load",
+    "api",
+    "exporters",
+    "origin",
     "driver",
     "config",
     "stages",
@@ -56,4 +60,6 @@ def test_imports_run_down_the_layers(path):
     if layer(path) in CORE and path.parent.name != "downloads":
         allowed = {"natlab", "torch", "numpy", "safetensors", "subword_nmt", "sacremoses", "regex"}
         allowed |= {"triton"} if path.stem.endswith("_kernels") else set()
+        if path.parent.name == "compiled" and path.stem != "graphs":  # a GPU never imports these
+            allowed |= {"onnx", "onnxruntime", "onnxscript", "google", "filelock", "platformdirs"}
         assert {parts[0] for parts in imports(tree.body)} <= allowed | sys.stdlib_module_names

@@ -5,9 +5,9 @@ import random
 import torch
 
 from natlab.data.shards import Corpus, write_shard
-from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, PAD
+from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, MASK, PAD
 from natlab.engine.decode import Searcher
-from natlab.engine.device import Runtime
+from natlab.engine.device import Runtime, ready
 from natlab.engine.options import TrainingOptions
 from natlab.engine.train import Trainer, Training
 from natlab.methods import built_in, find_method
@@ -86,6 +86,26 @@ def logits(network, hidden):
 def translate(network, sources, batch_size=128, runtime=CPU, **decode):
     searcher = Searcher(network, network.Decode(**decode), runtime, batch_size)
     return [output.ids for output in searcher(sources)]
+
+
+def restless(name, vocabulary, shape=None, **options):
+    """Untrained and in fp32, with layers that outweigh the embeddings: it would otherwise write
+    the token that it read, whatever the rest computed."""
+    shape = {"decoder_layers": 1, "max_length": 64} | (shape or {})
+    network = model(name, shape, vocabulary, **options).float()
+    with torch.no_grad():
+        for key, weight in network.named_parameters():
+            weight *= {"input": 6, "memory": 6, "output": 2}.get(key.split(".")[-2], 1)
+            if key.endswith("embedding.weight"):
+                weight[MASK] = 0
+            weight += 0.1 * torch.randn_like(weight) if key.endswith("bias") else 0
+    return network
+
+
+def compiled(network, batch_size=128, precision="fp32", lexicon=None, **decode):
+    runtime = Runtime(torch.device("cpu"), compile_after=0)
+    network = ready(network, precision, runtime)
+    return Searcher(network, network.Decode(**decode), runtime, batch_size, lexicon)
 
 
 def trainer(folder, plan, examples, runtime=CPU, validate=None, parents=None, seed=1, **options):

@@ -115,7 +115,9 @@ def test_nothing_is_read_back_to_the_host(name, options, decode):
     assert {k: (v.shape, v.dtype) for k, v in after.items()} == {
         k: (v.shape, v.dtype) for k, v in state.items()
     }
-    assert all(not value.dim() or len(value) == 2 for value in state.values())
+    hypotheses = state["last"].numel() if name == "at" else 2
+    for key, value in state.items():
+        assert not value.dim() or len(value) == (hypotheses if key.startswith("cache") else 2)
 
 
 def replaying():
@@ -219,6 +221,38 @@ def test_prepared_weights_give_the_plain_translations(name, precision, memorised
     prepared = tiny.translate(ready(deepcopy(memorised(name)), precision, tiny.CPU), sources)
     differing = sum(map(operator.ne, prepared, tiny.translate(memorised(name), sources)))
     assert differing <= (2 if precision == "int8" else 0)
+
+
+# Each export takes seconds, so the quick suite has every method, but not every form.
+QUICK = [(name, {}, {}) for name in tiny.TRAINED if name not in ("dat_star", "fa_dat")]
+QUICK += [s for s in SEARCHES if s[0] == "rerank" or s[2] in ({"beam": 1}, {"draft_length": 5})]
+
+
+@pytest.mark.parametrize(
+    "name, options, decode",
+    [pytest.param(*s, marks=[] if s in QUICK else pytest.mark.slow) for s in SEARCHES],
+    ids=str,
+)
+def test_compiled_search_equals_pytorch_on_real_sentences(name, options, decode, captions):
+    sources, size = captions
+    model = tiny.restless(name, size, **options)
+    expected = tiny.translate(model, sources, **decode)
+    searcher = tiny.compiled(model, 16, **decode)
+    found = [output.ids for output in searcher(sources)]
+    alone = [searcher([source])[0].ids for source in sources[:6]]
+
+    assert searcher.route.name == "ONNX Runtime"
+    assert len({token for row in expected for token in row}) > 10
+    assert sum(map(operator.ne, found + alone, expected + expected[:6])) <= 1  # a near-tie
+
+
+@pytest.mark.parametrize("name, decode", [("at", {"beam": 1}), ("at", {}), ("ctc", {})], ids=str)
+def test_compiled_int8_gives_the_memorised_translations(name, decode, memorised):
+    sources, targets = zip(*tiny.pairs(32), strict=True)
+    for batch_size in (1, 32):  # which have different products
+        searcher = tiny.compiled(deepcopy(memorised(name)), batch_size, "int8", **decode)
+        assert sum(o.ids != t for o, t in zip(searcher(sources), targets, strict=True)) <= 2
+        assert searcher.route.name == "ONNX Runtime"
 
 
 def test_arf_leaves_its_parent_untouched(memorised):

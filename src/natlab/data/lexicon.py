@@ -22,7 +22,7 @@ CHUNK, ROUNDS = 500, 4
 
 class Lexicon(NamedTuple):
     always: np.ndarray  # [common] the special ids, and the commonest target pieces
-    suggested: np.ndarray  # [vocab, count] for each source id; PAD where there are fewer
+    suggested: np.ndarray  # [vocab, count] other ids, for each source id; PAD where there are fewer
 
 
 def _cells(pairs: Pairs, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -40,11 +40,11 @@ def _cells(pairs: Pairs, size: int) -> tuple[np.ndarray, np.ndarray]:
 def learn_lexicon(corpus: Corpus, size: int, count: int) -> Lexicon:
     """By IBM Model 1 (Brown et al., 1993). `size` is the vocabulary's."""
     stride = CHUNK * -(-len(corpus) // MOST_PAIRS)
-    chunks = []
+    chunks: list[tuple[np.ndarray, ...]] = []
     for start in range(0, len(corpus), stride):
         cells, tokens = _cells(corpus.read([(start, start + CHUNK)]), size)
-        distinct, which = np.unique(cells, return_inverse=True)
-        chunks.append((distinct, which.astype(np.int32), tokens))
+        distinct, inverse = np.unique(cells, return_inverse=True)
+        chunks.append((distinct, inverse.astype(np.int32), tokens))
     keys = np.unique(np.concatenate([distinct for distinct, _, _ in chunks]))
     chunks = [(keys.searchsorted(distinct), which, tokens) for distinct, which, tokens in chunks]
     source, target = np.divmod(keys, size)
@@ -60,13 +60,15 @@ def learn_lexicon(corpus: Corpus, size: int, count: int) -> Lexicon:
     frequency = np.bincount(target, expected, size)[FIRST_WORD:]
     common = FIRST_WORD + np.argsort(-frequency, kind="stable")[:COMMON]
     order = np.lexsort((-chance, source))
-    order = order[~np.isin(target[order], common) & (source[order] >= FIRST_WORD)]
+    order = order[(~np.isin(target, common) & (source >= FIRST_WORD) & (source != target))[order]]
     source, target = source[order], target[order]
     rank = np.arange(len(source)) - source.searchsorted(source)
     suggested = np.full((size, count + 1), PAD)
+    always = np.concatenate([np.arange(FIRST_WORD), common])
     suggested[:, 0] = np.arange(size)  # a name or a number is copied
+    suggested[always, 0] = PAD
     suggested[source[rank < count], 1 + rank[rank < count]] = target[rank < count]
-    return Lexicon(np.concatenate([np.arange(FIRST_WORD), common]), suggested)
+    return Lexicon(always, suggested)
 
 
 def save_lexicon(path: Path, lexicon: Lexicon, codec: Codec) -> None:

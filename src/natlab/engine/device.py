@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import torch
 
 from natlab.engine.capture import Graphs, cuda_graphs
+from natlab.engine.crowding import yield_when_crowded
 from natlab.errors import UserError
 from natlab.methods.base import Method
 from natlab.ops.linear import Prepared
@@ -116,6 +117,7 @@ def _tune_cpu() -> None:
     # oneDNN compiles a kernel for each matrix shape, and batches come in thousands of shapes.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
     torch.set_flush_denormal(True)  # tiny probabilities would otherwise take the slow path
+    yield_when_crowded()
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is mapped afresh and faulted in page by page.
         libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3

@@ -52,4 +52,4 @@ class Route:
 
     def fitting(self, rows: int, width: int) -> int:
         """Of so many sources of this width, how many to search together."""
-        return min(rows, self.sessions.graphs.most_rows(width)) if self.sessions else rows
+        return min(rows, self.sessions.most_rows(width)) if self.sessions else rows

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from natlab.data.lexicon import Lexicon
 from natlab.methods.base import Method, State
-from natlab.ops.shortlist import Shortlist, listed_ids
+from natlab.ops.shortlist import Shortlist, own_ids
 from natlab.parts.embedding import Embedding
 
 
 class Search(nn.Module):
-    always: Tensor | None
+    always: Tensor
     suggested: Tensor
 
     def __init__(self, model: Method, decode: Any, lexicon: Lexicon | None = None) -> None:
@@ -29,7 +29,7 @@ class Search(nn.Module):
     def start(self, source: Tensor) -> State:
         lists: State = {}
         if self.lexicon:
-            ids = lists["shortlist"] = listed_ids(source, self.always, self.suggested)
+            ids = lists["shortlist"] = own_ids(source, self.suggested)
             for name, embedding in self._embeddings().items():
                 lists[name] = F.embedding(ids, embedding.weight).mT.contiguous()
         with self._within(lists):
@@ -56,7 +56,7 @@ class Search(nn.Module):
         """Methods choose words through their embeddings, so none has to know of shortlists."""
         embeddings = self._embeddings()
         for name, embedding in embeddings.items():
-            embedding.shortlist = Shortlist(state["shortlist"], state[name])
+            embedding.shortlist = Shortlist(self.always, state["shortlist"], state[name])
         try:
             yield
         finally:

@@ -18,8 +18,6 @@ KEPT = 1 << 28
 
 
 def _chunks(hidden: Tensor, weight: Tensor) -> Iterator[slice]:
-    if hidden.is_cpu and not shapes.is_dynamic(hidden):  # a compiled search limits its batches
-        return iter([slice(None)])
     rows = max((CPU_CHUNK if hidden.is_cpu else GPU_CHUNK) // len(weight), 256)
     return (slice(start, start + rows) for start in range(0, max(len(hidden), 1), rows))
 
@@ -116,7 +114,8 @@ def best_tokens(
     hidden = rows.pack(hidden)
     tokens = rows.pack(tokens) if isinstance(tokens, Tensor) else tokens
     all_scores, all_ids = [], []
-    for chunk in _chunks(hidden, weight):
+    whole = hidden.is_cpu and not shapes.is_dynamic(hidden)  # a compiled search limits its batches
+    for chunk in [slice(None)] if whole else _chunks(hidden, weight):
         log_probs = (_log_probs if normalised else linear)(hidden[chunk], weight)
         extra = [log_probs[:, tokens : tokens + 1].clone()] if isinstance(tokens, int) else []
         extra += [log_probs.gather(1, tokens[chunk])] if isinstance(tokens, Tensor) else []

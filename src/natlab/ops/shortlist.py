@@ -11,16 +11,16 @@ from natlab.ops.shapes import longest, precise
 
 
 class Shortlist(NamedTuple):
-    ids: Tensor  # [batch, listed] rising, so the special ids keep their places; then PAD
-    weight: Tensor  # [batch, dim, listed] their rows of the output matrix
+    common: Tensor  # [common] the ids on every list, the special ones first
+    ids: Tensor  # [batch, own] each sentence's other ids, and PAD
+    weight: Tensor  # [batch, dim, own] their rows of the output matrix
 
 
-def listed_ids(
+def own_ids(
     source: Tensor,  # [batch, source]
-    always: Tensor,  # [common] ids on every list, all the special ones among them
     suggested: Tensor,  # [vocab, count] the ids that each source id adds
-) -> Tensor:  # [batch, listed]
-    ids = torch.cat([always.expand(len(source), -1), F.embedding(source, suggested).flatten(1)], 1)
+) -> Tensor:  # [batch, own] each once
+    ids = F.embedding(source, suggested).flatten(1)
     ids, past = ids.sort(1).values, len(suggested)
     first = ids != F.pad(ids[:, :-1], (1, 0), value=-1)
     ids = ids.where(first, past).sort(1).values[:, : longest(first.sum(1), ids.shape[1])]
@@ -39,15 +39,17 @@ def best_listed(
     normalised: bool,
 ) -> tuple[Tensor, Tensor]:
     """`best_tokens` within a shortlist, over which the probabilities add up to 1."""
-    ids, shape = shortlist.ids[:, None], hidden.shape[:-1]
-    logits = precise(hidden.reshape(len(ids), -1, hidden.shape[-1]) @ shortlist.weight)
-    logits = logits + torch.where(ids == PAD, -torch.inf, 0)  # [batch, positions, listed]
+    shape, states = hidden.shape[:-1], hidden.reshape(len(shortlist.ids), -1, hidden.shape[-1])
+    ids = torch.cat([shortlist.common.expand(len(states), -1), shortlist.ids], 1)[:, None]
+    parts = [states @ F.embedding(shortlist.common, weight).T, states @ shortlist.weight]
+    logits = precise(torch.cat(parts, -1))  # [batch, positions, listed]
+    logits = logits + torch.where(ids == PAD, -torch.inf, 0)
     if isinstance(allowed, slice):
         bans = torch.where(ids < allowed.start, -torch.inf, 0)
     else:
         bans = allowed[ids]
     scores, places = (logits + bans).topk(count)
-    best = shortlist.ids.gather(1, places.flatten(1)).view(*shape, count)
+    best = ids[:, 0].gather(1, places.flatten(1)).view(*shape, count)
     scores = scores.view(*shape, count)
     if tokens is not None:
         rows = (

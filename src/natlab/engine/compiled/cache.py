@@ -12,7 +12,6 @@ from filelock import FileLock
 from google.protobuf.message import DecodeError
 from platformdirs import user_cache_path
 
-import natlab
 from natlab.engine.compiled.graphs import Graphs, NotExportable
 from natlab.engine.search import Search
 from natlab.files import digest, fingerprint, read_json, replacing, write_json
@@ -23,7 +22,7 @@ CODE = ("engine/search.py", "engine/compiled", "methods", "ops", "parts", "searc
 
 @cache
 def _code() -> list[str]:
-    root = Path(natlab.__file__).parent
+    root = Path(__file__).parents[2]
     return [digest(*(root / name for name in CODE)), *map(version, ("torch", "onnxscript"))]
 
 

@@ -57,7 +57,7 @@ def running_log_sum(self: Value, dim: int) -> Value:
     return op.Transpose(sums, perm=sorted(range(len(order)), key=order.__getitem__))
 
 
-OPERATORS = {
+OPERATORS: dict[Any, Any] = {
     aten.floor_divide.default: floor_divide,
     aten.logcumsumexp.default: running_log_sum,
     aten.linear.default: linear,

@@ -13,12 +13,14 @@ from natlab.engine.search import Search
 from natlab.methods.base import State
 
 WRITERS = ("TensorScatter", "GroupQueryAttention", "DecoderMaskedMultiHeadAttention")
+# With fewer weights, one sentence's products are over before a second thread has woken.
+SMALL_MODEL = 20_000_000
 _wrap = onnxruntime.OrtValue.ortvalue_from_numpy  # shares the array's memory
 
 
-def _session(model: onnx.ModelProto, repeats: bool) -> onnxruntime.InferenceSession:
+def _session(model: onnx.ModelProto, threads: int, repeats: bool) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4
     options.enable_mem_pattern = repeats  # a plan of the memory, for each set of shapes
     # A thread that spins while another program has its core stalls the rest.
@@ -46,8 +48,8 @@ def _written_in_place(graph: onnx.GraphProto) -> set[str]:
 class _Stepper:
     """Steps write to two states in turn, so that none allocates, binds or copies a tensor."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.session, self.in_place = _session(model, True), _written_in_place(model.graph)
+    def __init__(self, model: onnx.ModelProto, threads: int) -> None:
+        self.session, self.in_place = _session(model, threads, True), _written_in_place(model.graph)
         self.changed = [value.name.removeprefix(NEXT) for value in model.graph.output]
         self.bindings = [self.session.io_binding() for _ in range(2)]
         self.horizon = np.zeros((), np.int64)
@@ -81,19 +83,34 @@ class Sessions:
 
     def __init__(self, graphs: Graphs, search: Search, int8: bool) -> None:
         self.graphs, self.search, self.int8 = graphs, search, int8
-        self.first = _session(with_weights(graphs.models[0], search, int8), False)
-        self.outputs = [value.name for value in self.first.get_outputs()]
+        self.threads = torch.get_num_threads()
+        self.size = sum(weight.numel() for weight in search.parameters())
+        self.outputs = [value.name for value in graphs.models[0].graph.output]
         self.names = [name.removeprefix(NEXT) for name in self.outputs]
-        self.steppers: dict[bool, _Stepper] = {}
-        self.alone = False  # int8 has a quicker product for a batch of one
+        # Made when first needed. A batch of one may have its own, for threads or for int8.
+        self.starters: dict[int, onnxruntime.InferenceSession] = {}
+        self.steppers: dict[tuple[int, bool], _Stepper] = {}
+        self.kind = self.threads, False
+
+    def most_rows(self, width: int) -> int:
+        """How many sources of this width a batch should hold. A graph keeps each product whole,
+        and one that outgrows the processor's cache costs more than reading the weights again."""
+        each, a_token = self.graphs.widest
+        return max(int(max(self.size // 2, 1 << 21) / max(each + a_token * width, 1)), 1)
 
     def start(self, source: torch.Tensor) -> State:
-        self.alone = self.int8 and len(source) == 1
-        outputs = self.first.run(self.outputs, {"source": source.numpy()})
+        alone = len(source) == 1
+        threads = 1 if alone and self.size < SMALL_MODEL else self.threads
+        self.kind = threads, alone and self.int8
+        if threads not in self.starters:
+            model = with_weights(self.graphs.models[0], self.search, self.int8)
+            self.starters[threads] = _session(model, threads, False)
+        outputs = self.starters[threads].run(self.outputs, {"source": source.numpy()})
         return dict(zip(self.names, map(torch.from_numpy, outputs), strict=True))
 
     def step(self, state: State, horizon: int) -> State:
-        if self.alone not in self.steppers:
-            model = with_weights(self.graphs.models[1], self.search, self.int8, self.alone)
-            self.steppers[self.alone] = _Stepper(model)
-        return self.steppers[self.alone](state, horizon)
+        if not (stepper := self.steppers.get(self.kind)):
+            threads, alone = self.kind
+            model = with_weights(self.graphs.models[1], self.search, self.int8, alone)
+            stepper = self.steppers[self.kind] = _Stepper(model, threads)
+        return stepper(state, horizon)

@@ -49,7 +49,8 @@ def with_weights(
 def _to_int8(model: onnx.ModelProto, weights: Arrays, alone: bool) -> Arrays:
     """Make each product with one of the weights, and the bias after it, one node that rounds its
     input as it goes. Returns the new tensors that those nodes need."""
-    graph, arrays = model.graph, {}
+    graph = model.graph
+    arrays: Arrays = {}
     shapes = {
         value.name: [axis.dim_param or axis.dim_value for axis in value.type.tensor_type.shape.dim]
         for value in [*graph.input, *graph.value_info]
