@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from dataclasses import replace
 
 import ctranslate2
 import pytest
@@ -18,6 +19,7 @@ from natlab.data.vocabulary import Vocabulary
 from natlab.engine.saved import save_model
 from natlab.errors import UserError
 from natlab.files import write_json
+from natlab.methods import find_method
 
 LINES = [" ".join("abcdefghi."[n % 10] for n in row) for row in tiny.sentences(20, 2, 7)]
 
@@ -111,7 +113,11 @@ def facts():
             list(logging.root.handlers), logging.root.manager.disable, threading.active_count(),
             [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)])
 before = facts()
-natlab.load(sys.argv[1]).translate(["a b c"] * 60 + ["a " * 40], beam=1)
+model = natlab.load(sys.argv[1])
+with torch.inference_mode(), torch.autocast("cpu"):
+    model.translate(["a b c"] * 60 + ["a " * 40], beam=1)
+assert model.translator(1, {"beam": 1}).searcher.route.name == "ONNX Runtime"
+assert "onnxscript" not in sys.modules
 assert facts() == before, [(a, b) for a, b in zip(facts(), before) if a != b]
 """
     done = subprocess.run([sys.executable, "-c", script, saved(half_trained)], capture_output=True)
@@ -133,7 +139,7 @@ def test_ctranslate2_gives_the_same_greedy_output(saved, half_trained, export, t
     assert found == model.translate([*LINES, "a Z b"], beam=1) and len(set(found)) > 10
 
 
-@pytest.mark.parametrize("name", ["at", "ctc"])
+@pytest.mark.parametrize("name", ["at", "dat"])
 def test_onnx_runs_by_the_documented_script(saved, export, tmp_path, name, monkeypatch):
     folder = saved(tiny.restless(name, tiny.VOCABULARY))
     monkeypatch.chdir(tmp_path)
@@ -144,6 +150,28 @@ def test_onnx_runs_by_the_documented_script(saved, export, tmp_path, name, monke
     model = natlab.load(folder, eager=True)
     assert [model.join(names["translate"](model.split(x))) for x in LINES] == model.translate(LINES)
     assert json.loads((tmp_path / "exported/search.json").read_text())["format"] == 1
+
+
+def test_a_search_that_ends_in_python_is_not_exported_as_another(saved, export, tmp_path):
+    status, error = export(
+        saved(tiny.model("ctc")), "--to", "onnx", tmp_path / "a", "--set", "beam=2"
+    )
+    assert status == 1 and "chooses its words in Python" in error
+
+
+def test_a_users_model_with_plain_options_outlives_a_change_of_folder(codec, tmp_path, monkeypatch):
+    code = "from dataclasses import dataclass\nfrom natlab.methods import nat\n@dataclass\n"
+    code += "class D:\n length_beam: int\n merge_repeats: bool = False\n"
+    (tmp_path / "mine.py").write_text(code + "class Mine(nat.Nat): Decode = D")
+    plan = replace(tiny.blueprint("nat"), method=find_method(str(tmp_path / "mine.py")))
+    save_model(tmp_path / "model", plan.build(), codec, {})
+    monkeypatch.chdir(tmp_path)
+    model = natlab.load("model", trust_code=True)
+    monkeypatch.chdir("/")
+    assert model.translate(LINES * 3, length_beam=2)[:20] == natlab.load(
+        tmp_path / "model", eager=True
+    ).translate(LINES, length_beam=2)
+    assert model.translator(1, {"length_beam": 2}).searcher.route.name == "ONNX Runtime"
 
 
 def test_what_cannot_be_exported_is_refused_and_nothing_is_lost(saved, export, tmp_path):

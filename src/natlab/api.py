@@ -2,30 +2,42 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 from typing import Any, Literal, overload
 
-from natlab.engine.device import choose_runtime
+from natlab.data.codec import Codec
+from natlab.data.lexicon import Lexicon, load_lexicon
+from natlab.engine.decode import Searcher
+from natlab.engine.device import Runtime, choose_runtime, ready
 from natlab.engine.options import InferenceOptions
-from natlab.engine.saved import trust
-from natlab.engine.translate import Translator, open_translator
+from natlab.engine.saved import load_model, trust
+from natlab.engine.translate import Translator
 from natlab.errors import UserError
+from natlab.methods.base import Method
 from natlab.origin import find_origin
 from natlab.settings import Key, checked
 
 # Exporting takes seconds, which a look at a few sentences should not wait for.
 SENTENCES_BEFORE_COMPILING = 50
+KEPT = 4  # searches that stay ready; each holds a copy of the weights
 
 
 class Model:
     """A trained model, ready to translate. Calls from several threads take turns."""
 
-    def __init__(self, translator: Translator, decode: Mapping[str, Any]) -> None:
-        self._base, self._decode, self._lock = translator, dict(decode), Lock()
-        self._searching = lru_cache(8)(lambda decode: translator.using(asdict(decode)).text_only())
+    def __init__(
+        self,
+        network: Method,
+        codec: Codec,
+        lexicon: Lexicon | None,
+        runtime: Runtime,
+        decode: Mapping[str, Any],
+    ) -> None:
+        self._network, self._codec, self._lexicon, self._runtime = network, codec, lexicon, runtime
+        self._decode, self._lock = dict(decode), Lock()
+        self._recent: dict[str, Translator] = {}  # by their search options, the latest last
 
     @overload
     def translate(self, text: str, batch_size: int = ..., **decode: Any) -> str: ...
@@ -41,22 +53,24 @@ class Model:
         for number, line in enumerate(lines, 1):
             if not isinstance(line, str):
                 raise UserError(f"Line {number} must be text, not {type(line).__name__}: {line!r}.")
-        with self._lock, self._base.searcher.runtime.borrowed():
+        with self._lock, self._runtime.borrowed():
             found = [line.text for line in self.translator(batch_size, decode)(lines)]
         return found[0] if isinstance(text, str) else found
 
     def translator(self, batch_size: int, decode: Mapping[str, Any], key: Key = ()) -> Translator:
         """For these options, which are checked. `key` is what an error calls them."""
-        options = checked(self._base.searcher.model.Decode, self._decode | dict(decode), key)
-        translator = self._searching(options)
-        translator.searcher.batch_size = checked(
-            InferenceOptions, {"batch_size": batch_size}
-        ).batch_size
+        options = checked(self._network.Decode, self._decode | dict(decode), key)
+        if not (translator := self._recent.pop(repr(options), None)):
+            searcher = Searcher(self._network, options, self._runtime, lexicon=self._lexicon)
+            translator = Translator(searcher, self._codec).text_only()
+        self._recent = dict([*self._recent.items(), (repr(options), translator)][-KEPT:])
+        inference = checked(InferenceOptions, {"batch_size": batch_size})
+        translator.searcher.batch_size = inference.batch_size
         return translator
 
     def split(self, line: str, side: Literal["source", "target"] = "source") -> list[str]:
         """The pieces that the model reads or writes. One that ends a token ends in a space."""
-        codec = self._base.codec
+        codec = self._codec
         if side not in ("source", "target"):
             raise UserError(f"side must be 'source' or 'target', not {side!r}.")
         ids = codec.encode(line) if side == "source" else codec.ids(codec.target.split(line))
@@ -64,7 +78,7 @@ class Model:
 
     def join(self, pieces: Iterable[str]) -> str:
         """Target pieces as text."""
-        codec = self._base.codec
+        codec = self._codec
         try:
             ids = [codec.spelt[piece] for piece in pieces]
         except KeyError as error:
@@ -80,10 +94,13 @@ def open_model(
     eager: bool,
     trust_code: bool,
 ) -> Model:
-    origin = find_origin(Path(folder).expanduser())
+    origin = find_origin(Path(folder).expanduser().absolute())
     for file in origin.model.glob("*.py") if trust_code else []:
         trust(file)
-    inference = checked(InferenceOptions, {"precision": precision or origin.precision})
-    runtime = choose_runtime(device, not eager, SENTENCES_BEFORE_COMPILING)
-    listed = Path(shortlist).expanduser() if shortlist else origin.shortlist
-    return Model(open_translator(origin.model, {}, inference, runtime, listed), origin.decode)
+    precision = checked(InferenceOptions, {"precision": precision or origin.precision}).precision
+    device = "cpu" if (device, precision) == ("auto", "int8") else device
+    runtime = replace(choose_runtime(device, not eager, SENTENCES_BEFORE_COMPILING), guest=True)
+    network, codec = ready(load_model(origin.model), precision, runtime), Codec(origin.model)
+    listed = origin.shortlist if shortlist is None else shortlist
+    lexicon = load_lexicon(Path(listed).expanduser(), codec) if listed else None
+    return Model(network, codec, lexicon, runtime, origin.decode)

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 PACKAGE = Path(__file__).parent
 STUDIES = PACKAGE / "studies"
+CHATTER = re.compile(  # what Snakemake says in every run
+    r"Select jobs|Execute \d+ jobs|Using shell|Assuming unrestricted|Building DAG|Complete log"
+    r"|Elapsed time"
+)
 
 
 def _study_file(name: str) -> Path:
@@ -29,6 +33,11 @@ def _study_file(name: str) -> Path:
             return file
     known = [*map(str, path.parent.glob("*.y*ml")), *sorted(shipped)]
     raise UserError(f"There is no study file {path}. {suggest(name, known)}")
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    usual = getattr(record, "event", None) in ("run_info", "resources_info", "job_finished")
+    return not (usual or CHATTER.match(str(record.msg)))
 
 
 def run(words: list[str]) -> None:
@@ -53,12 +62,8 @@ def run(words: list[str]) -> None:
             if word == "--profile=cluster" or words[at : at + 2] == ["--profile", "cluster"]:
                 words[at : at + 1 + ("=" not in word)] = [profile]
     if not any(re.fullmatch(r"-[a-zA-Z]*[npq][a-zA-Z]*|--(dry.*|verbose|quiet)", w) for w in words):
-        words = [*words, "--quiet", "rules", "host", "progress"]  # natlab shows its own progress
-        chatter = re.compile(
-            r"Select jobs|Execute \d+ jobs|Using shell|Assuming unrestricted"
-            r"|Building DAG|Provided cores|Rules claiming|Complete log|Elapsed time"
-        )
-        logging.getLogger("snakemake.logging").addFilter(lambda r: not chatter.match(str(r.msg)))
+        words = [*words, "--quiet", "rules", "host"]  # keep the screen for progress and errors
+        logging.getLogger("snakemake.logging").addFilter(_is_news)
     snakemake([*words, "--snakefile", str((PACKAGE / "workflow" / "Snakefile").resolve())])
 
 
@@ -131,7 +136,7 @@ def _add_model(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="search options"
     )
-    command.add_argument("--shortlist", type=Path, metavar="FILE", help="a study's shortlist.npz")
+    command.add_argument("--shortlist", metavar="FILE", help="a shortlist.npz, or '' for none")
     command.add_argument(
         "--trust-code", action="store_true", help="run the model's own method file"
     )

@@ -101,8 +101,10 @@ def test_weights_that_still_train_are_never_compiled(tmp_path):
     [
         ("tokens = tokens if (tokens > 9).any() else tokens * 0", "own.py, line 7"),
         ("tokens = torch.tensor(tokens.numpy())", "own.py, line 7"),
-        ("tokens = tokens if source.shape[1] < 18 else tokens.flip(1)", "branches on the size"),
-        ("tokens = tokens if source.shape[1] % 2 else tokens.flip(1)", "does not give"),
+        ("tokens = tokens if source.shape[1] < 21 else tokens.flip(1)", "line 7: it branches"),
+        ("tokens = tokens if source.shape[1] % 2 else tokens.flip(1)", "."),
+        ("tokens = tokens if source.numel() < 60 else tokens.flip(1)", "line 7: it branches"),
+        ("tokens = tokens + torch.compiler.is_exporting()", "does not give"),
         ("tokens = torch.stack([tokens[n] for n in range(len(tokens))])", "."),
     ],
 )
@@ -115,6 +117,25 @@ def test_what_cannot_be_exported_runs_as_it_did_and_says_so(
         assert ids(searcher) == expected
         assert re.match(rf"PyTorch \(not compiled: .*{reason}", searcher.route.name)
     assert len(exports) == 1 and "cannot be compiled" in caplog.text
+
+
+def test_a_size_that_the_export_took_for_fixed_goes_to_pytorch(tmp_path):
+    code = OWN.replace("return {{", "done = source[:, 0] < 0\n        return {{'done': done, ")
+    code = code.format(line="tokens = F.pad(tokens, (0, -source.shape[1] % 20))")
+    code = "import torch.nn.functional as F\n" + code
+    code += "    def step(self, state, decode, horizon): return state | {'done': ~state['done']}"
+    model = own(tmp_path, code=code)
+    sources, searcher = [[7] * 22, [8]], tiny.compiled(model)
+    assert ids(searcher, sources[1:]) and searcher.route.name == COMPILED
+    assert ids(searcher, sources) == tiny.translate(model, sources)
+    assert "ONNX Runtime failed" in searcher.route.name
+
+
+def test_a_helper_module_counts_as_the_methods_code(tmp_path, monkeypatch):
+    (tmp_path / "my_helper.py").write_text("def turn(tokens): return tokens.flip(1)")
+    monkeypatch.syspath_prepend(tmp_path)
+    model = own(tmp_path, code="from my_helper import turn\n" + OWN.format(line="pass"))
+    assert tiny.compiled(model).route.search.own_modules() == {type(model).__module__, "my_helper"}
 
 
 @pytest.fixture(scope="module", params=[1, 5])

@@ -91,6 +91,13 @@ def test_health_is_reported_and_stops_nothing(study):
     assert "a_b on test: empty lines (1 of 20 lines), at 2" in study.output
 
 
+def test_timings_have_their_route_intervals_and_rival(study):
+    rows = {row["system"]: row for row in table(study, "speed")}
+    assert {row["route"] for row in rows.values()} == {"ONNX Runtime"}
+    assert all(r["speedup_low"] <= r["speedup"] <= r["speedup_high"] for r in rows.values())
+    assert rows["at"]["speedup_high"] == 1 and rows["at"]["rival"].startswith("at")
+
+
 def test_every_table_reaches_mlflow(study):
     metrics = study.mlflow()[1]["at"].data.metrics | study.mlflow()[1]["dat"].data.metrics
     kinds = {

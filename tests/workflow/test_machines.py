@@ -48,7 +48,8 @@ def test_only_model_jobs_import_torch(tmp_path):
     spy = f"import atexit, sys\natexit.register({report})"
     (tmp_path / "sitecustomize.py").write_text(spy)
     output = study.run(PYTHONPATH=str(tmp_path))
-    assert set(re.findall(r"torch in (\w+)", output)) == {"run", "train", "translate"}
+    # Jobs that translate are forked from a process that has it.
+    assert set(re.findall(r"torch in (\w+)", output)) == {"run", "train"}
 
     study.study = {key: study.study[key] for key in ("source", "target", "tests")}
     study.study |= {"name": "b", "systems": {"x": {"outputs": {"test": "my data/test.target"}}}}

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from studies import BIN, ROOT, Folder
 
+import natlab
 from natlab.data.read import read_lines
 from natlab.data.synthetic import generate
 from natlab.engine.journal import read_journal, select
@@ -74,6 +75,10 @@ def test_it_ends_with_the_table_and_the_report(study):
     assert 0 <= study.scores()["arf", "test", "prefix_finished"][0] <= 100
 
 
+def test_progress_is_no_line_for_each_job(study):
+    assert "Finished jobid" not in study.output and "steps (" not in study.output
+
+
 def test_a_second_run_has_nothing_to_do(study):
     assert "Nothing to be done" in study.run()
 
@@ -102,16 +107,26 @@ def test_natlab_translate_gives_the_studys_translations(study):
         study.path / "my data/test.source",
         read_json(study.results / "systems/tuned/tuning.json"),
     )
-    assert (
-        translated(study, "refine", source, "--set", "passes=3")
-        == study.translation("refine").read_bytes()
-    )
+    for system in ("refine", "tuned"):
+        assert translated(study, system, source) == study.translation(system).read_bytes()
     assert len(tuning["tried"]) == 4
     assert tuning["chosen"] == max(tuning["tried"], key=lambda trial: trial["bleu"])["decode"]
     chosen = [f"{key}={value}" for key, value in tuning["chosen"].items()]
     assert (
         translated(study, "at", source, "--set", *chosen) == study.translation("tuned").read_bytes()
     )
+
+
+def test_a_shortlist_reruns_decoding_but_no_distilling_and_the_command_takes_it(study):
+    study.study["systems"] = {name: study.study["systems"][name] for name in ("at", "NAT* k=1")}
+    study.study["inference"] = {"shortlist": 2}
+    jobs = study.jobs()
+    assert (jobs["shortlist"], jobs["translate"]) == (1, 2) and not {"train", "distil"} & set(jobs)
+    study.run()
+    model = natlab.load(study.results / "systems/at")
+    sources = read_lines(study.path / "my data/test.source")
+    assert model.translate(sources) == list(read_lines(study.translation("at")))
+    assert model.translator(1, {}).searcher.route.search.lexicon.suggested.shape[1] == 3
 
 
 def test_mlflow_holds_one_run_a_system(study):

@@ -82,8 +82,9 @@ def load_lexicon(path: Path, codec: Codec) -> Lexicon:
             check_format(stored["format"].item(), FORMAT, path)
             made_for, lexicon = stored["codec"], Lexicon(*(stored[n] for n in Lexicon._fields))
     except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile):
+        problem = "is not a shortlist" if path.exists() else "does not exist"
         raise UserError(
-            f"{path} is not a shortlist. A study with `inference: {{shortlist: N}}` writes one, "
+            f"{path} {problem}. A study with `inference: {{shortlist: N}}` writes one, "
             "as results/<study>/data/shortlist.npz."
         ) from None
     if made_for != codec.digest():

@@ -98,9 +98,10 @@ class Run:
         self.watcher = subprocess.Popen(command, stdin=subprocess.PIPE)
 
     def _count_jobs(self, record: logging.LogRecord) -> bool:
-        if getattr(record, "event", None) == "progress":
+        """Take Snakemake's count of finished jobs for the bar, in place of a line for each."""
+        if counts := getattr(record, "event", None) == "progress":
             self.bars.jobs = record.__dict__["done"], record.__dict__["total"]
-        return True
+        return not counts
 
     def end(self, failed: bool) -> None:
         self.helpers.close()

@@ -12,6 +12,7 @@ from natlab.data.lexicon import Lexicon
 from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.engine.batching import to_bucket, to_device
 from natlab.engine.capture import bucket
+from natlab.engine.compiled.graphs import NotExportable
 from natlab.engine.device import Runtime
 from natlab.engine.route import Route
 from natlab.engine.search import Search
@@ -58,6 +59,8 @@ class Searcher:
                 row[: len(sources[index]) + 2] = [BOS, *sources[index], EOS]
             try:
                 outputs |= {batch[row]: output for row, output in self._search(ids)}
+            except NotExportable as refusal:  # at a size that the export did not foresee
+                self.route.give_up(refusal)
             except torch.OutOfMemoryError:
                 if len(batch) == 1:
                     raise UserError(

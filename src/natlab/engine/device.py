@@ -27,6 +27,7 @@ class Runtime:
     graphs: Graphs | None = None  # None runs eagerly
     # On a CPU: how many sentences a search takes before it is worth exporting. None is never.
     compile_after: int | None = None
+    guest: bool = False  # the process belongs to the program that called `natlab.load`
 
     def dtype(self, precision: str, training: bool) -> torch.dtype:
         if precision != "auto":
@@ -42,6 +43,7 @@ class Runtime:
     def borrowed(self) -> Iterator[None]:
         """What `open_runtime` sets for good, for a while, in a process that is not ours."""
         with ExitStack() as stack:
+            stack.enter_context(torch.autocast(self.device.type, enabled=False))
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))
                 cuda = torch.backends.cuda

@@ -34,7 +34,7 @@ def trust(file: Path) -> None:
     _trust_mark(file).touch()
 
 
-def _describe(blueprint: Blueprint, folder: Path) -> dict[str, Any]:
+def describe(blueprint: Blueprint, folder: Path) -> dict[str, Any]:
     package, _, name = blueprint.method.__module__.rpartition(".")
     if package != "natlab.methods":  # a user's own, which travels with the model
         file = Path(str(sys.modules[blueprint.method.__module__].__file__))
@@ -45,11 +45,11 @@ def _describe(blueprint: Blueprint, folder: Path) -> dict[str, Any]:
         "model": asdict(blueprint.shape),
         "options": asdict(blueprint.options),
         "vocabulary_size": blueprint.vocabulary_size,
-        "parents": {role: _describe(parent, folder) for role, parent in blueprint.parents.items()},
+        "parents": {role: describe(parent, folder) for role, parent in blueprint.parents.items()},
     }
 
 
-def _blueprint(described: dict[str, Any], folder: Path) -> Blueprint:
+def described_blueprint(described: dict[str, Any], folder: Path) -> Blueprint:
     name = described["method"]
     if name.endswith(".py"):
         name = str(folder / name)
@@ -64,7 +64,10 @@ def _blueprint(described: dict[str, Any], folder: Path) -> Blueprint:
         shape=ModelOptions(**described["model"]),
         options=method.Options(**described["options"]),
         vocabulary_size=described["vocabulary_size"],
-        parents={role: _blueprint(parent, folder) for role, parent in described["parents"].items()},
+        parents={
+            role: described_blueprint(parent, folder)
+            for role, parent in described["parents"].items()
+        },
     )
 
 
@@ -77,7 +80,7 @@ def save_model(folder: Path, model: Method, codec: Codec, facts: dict[str, Any])
     with replacing(folder) as partial:
         codec.save(partial)
         save_tensors(partial / WEIGHTS, weights)
-        network = _describe(model.blueprint, partial)
+        network = describe(model.blueprint, partial)
         settings = {"format": FORMAT, "network": network, "codec": codec.digest(), "facts": facts}
         write_json(partial / SETTINGS, settings)
 
@@ -105,7 +108,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
 
 
 def read_blueprint(folder: Path) -> Blueprint:
-    return _blueprint(read_settings(folder)["network"], folder)
+    return described_blueprint(read_settings(folder)["network"], folder)
 
 
 def load_model(folder: Path) -> Method:

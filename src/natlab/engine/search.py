@@ -1,8 +1,10 @@
 """A method's search with its options fixed: what is run, captured or compiled."""
 
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import getmodule
 from typing import Any
 
 import torch
@@ -10,9 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from natlab.data.lexicon import Lexicon
+from natlab.methods import OWN
 from natlab.methods.base import Method, State
 from natlab.ops.shortlist import Shortlist, own_ids
 from natlab.parts.embedding import Embedding
+
+INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 class Search(nn.Module):
@@ -41,10 +46,19 @@ class Search(nn.Module):
             return state | self.model.step(state, self.decode, horizon)
 
     def own_modules(self) -> set[str]:
-        """The Python modules that hold a user's part of the model."""
-        names = {kind.__module__ for part in self.modules() for kind in type(part).__mro__}
-        known = {"natlab", "torch", *sys.stdlib_module_names}
-        return {name for name in names if name.partition(".")[0] not in known}
+        """The Python modules that hold a user's part of the model, and those that they import from,
+        unless they are installed libraries."""
+        found: set[str] = set()
+        names = [kind.__module__ for part in self.modules() for kind in type(part).__mro__]
+        while names:
+            module = sys.modules.get(name := names.pop())
+            file = getattr(module, "__file__", None)
+            if not file or name in found or name.partition(".")[0] in ("natlab", "torch", "numpy"):
+                continue
+            if name.startswith(OWN) or not file.startswith(INSTALLED):
+                found.add(name)
+                names += [used.__name__ for used in map(getmodule, vars(module).values()) if used]
+        return found
 
     def _embeddings(self) -> dict[str, Embedding]:
         """Those that have a shortlist, by the key of their rows in the state."""

@@ -12,6 +12,7 @@ from natlab.engine.translate import Translator
 from natlab.errors import UserError
 from natlab.methods.at import At
 
+SEARCH = ("encode", "start", "begin", "step", "next_states", "extend", "finish")
 BANNED = -1e4  # added to the logit of an id that is never written
 
 
@@ -43,8 +44,9 @@ def _fill_stack(spec: Any, stack: Any) -> None:
 
 def write(translator: Translator, folder: Path) -> None:
     model, pieces = translator.searcher.model, translator.codec.spellings
-    changed = [n for n in ("encode", "start", "step") if getattr(type(model), n) != getattr(At, n)]
-    if not isinstance(model, At) or changed or model.state_dict().keys() != _plain(model):
+    # A user's subclass may train in its own way, but it must search as `at` does.
+    searches = all(getattr(type(model), name, None) is getattr(At, name) for name in SEARCH)
+    if not searches or model.state_dict().keys() != At(model.blueprint).state_dict().keys():
         raise UserError(
             "CTranslate2 runs only the plain autoregressive Transformer, natlab's `at`. "
             "Export this model with --to onnx."
@@ -78,8 +80,3 @@ def write(translator: Translator, folder: Path) -> None:
     spec.validate()
     spec.optimize("int8" if precision_of(model) == "int8" else None)
     spec.save(str(folder))
-
-
-def _plain(model: At) -> Any:
-    """The names of the weights that `at` itself has at this shape."""
-    return At(model.blueprint).state_dict().keys()

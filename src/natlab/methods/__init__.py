@@ -12,13 +12,15 @@ from natlab.errors import UserError
 from natlab.files import digest
 from natlab.methods.base import Method
 
+OWN = "natlab_method_"  # begins the module name of a user's method file
+
 
 def built_in() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
 
 
 def _import_file(file: Path) -> ModuleType:
-    name = f"natlab_method_{digest(file)[:16]}"
+    name = f"{OWN}{digest(file)[:16]}"
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(file)

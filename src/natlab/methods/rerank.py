@@ -43,13 +43,13 @@ class Rerank(Assembly):
     def start(self, source: Tensor, decode: RerankDecode) -> State:
         graph = self.draft.readable(self.draft.open(source, CHOICES))
         tokens = self.draft.walk(graph, DatDecode())
-        return graph | {"tokens": tokens, "memory": self.judge.encode(source).states}
+        return graph | {"walked": tokens, "memory": self.judge.encode(source).states}
 
     def candidates(self, state: State, decode: RerankDecode) -> list[list[list[int]]]:
         """For each sentence equally many strings, from BOS to EOS, that differ once merged."""
         found = self.draft.beams(state, decode.search(), decode.candidates)
         distinct = []
-        for beam, walked in zip(found, state["tokens"].tolist(), strict=True):
+        for beam, walked in zip(found, state["walked"].tolist(), strict=True):
             strings = [*(tokens for tokens, _ in beam), [t for t in walked if t != PAD]]
             merged = {tuple(without_repeats(string)): string for string in reversed(strings)}
             distinct.append([string for string in strings if string in merged.values()])

@@ -124,7 +124,7 @@ def _speed(results: Results) -> Blocks:
     rows = [row for row in results.table("speed") if row["system"] in results.systems]
     rows = [row for row in rows if row["test"] == results.study["speed"]["test"]]
     method = "{sentences} sentences of {test}, at least {runs} runs after warm-up, batches of "
-    method += "{batch_size}, {device}, {precision}."
+    method += "at most {batch_size}, {device}, {precision}."
     notes = list(dict.fromkeys(method.format(**row) for row in rows))
     for route in dict.fromkeys(row["route"] for row in rows if row.get("route")):
         notes.append(f"{route}: {', '.join(r['system'] for r in rows if r['route'] == route)}.")

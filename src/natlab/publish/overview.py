@@ -33,7 +33,7 @@ def _scores(results: Results, plotter: plots.Plotter, running: bool) -> Blocks:
                     )
                     for row in timed
                 },
-                f"{axis}, in batches of {timed[0]['batch_size']}": {
+                f"{axis}, in batches of up to {timed[0]['batch_size']}": {
                     row["system"]: (
                         row["throughput_speedup"] or row["sentences_per_second"],
                         quality[row["system"]],

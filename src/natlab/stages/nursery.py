@@ -12,6 +12,7 @@ import signal
 import socket
 import struct
 import sys
+import traceback
 from contextlib import suppress
 from functools import cache
 from threading import Thread
@@ -35,7 +36,7 @@ MODEL = (
 @cache
 def _import(names: tuple[str, ...]) -> None:
     for name in names:
-        with suppress(ImportError):  # a job that needs it will say so
+        with suppress(Exception):  # a job that needs it will say so
             importlib.import_module(name)
     gc.freeze()  # or a copy's first collection would touch, and so copy, every page
 
@@ -51,14 +52,16 @@ def serve(listener: socket.socket) -> None:
             if user != os.getuid():
                 continue
             streams = socket.recv_fds(caller, 1, 2)[1]
-            with caller.makefile("rb") as request:
-                words, environment = marshal.load(request)
-            _import(MODEL if words[0] in WITH_MODEL else TEXT)
-            if not os.fork():
-                listener.close()
-                _become(caller, streams, words, environment)
-            for stream in streams:
-                os.close(stream)
+            try:
+                with caller.makefile("rb") as request:
+                    words, environment = marshal.load(request)
+                _import(MODEL if words[0] in WITH_MODEL else TEXT)
+                if not os.fork():
+                    listener.close()
+                    _become(caller, streams, words, environment)
+            finally:
+                for stream in streams:
+                    os.close(stream)
 
 
 def _become(
@@ -73,8 +76,12 @@ def _become(
         os.environ.clear()
         os.environ.update(environment)
         if words[0] in WITH_MODEL:
-            sys.modules["torch"].set_num_threads(int(environment.get("OMP_NUM_THREADS", 1)))
+            importlib.import_module("torch").set_num_threads(
+                int(environment.get("OMP_NUM_THREADS", 1))
+            )
         status = run_job(*words)
+    except BaseException:
+        traceback.print_exc()
     finally:
         with suppress(OSError):
             sys.stdout.flush()

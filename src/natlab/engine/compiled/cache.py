@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnx
@@ -13,17 +14,22 @@ from google.protobuf.message import DecodeError
 from platformdirs import user_cache_path
 
 from natlab.engine.compiled.graphs import Graphs, NotExportable
+from natlab.engine.compiled.job import export_apart, export_to
 from natlab.engine.search import Search
-from natlab.files import digest, fingerprint, read_json, replacing, write_json
+from natlab.files import copy, digest, fingerprint, read_json
+from natlab.methods import OWN
 from natlab.methods.base import Blueprint
 
-CODE = ("engine/search.py", "engine/compiled", "methods", "ops", "parts", "search")
+# Taken now, while the files are still those that were imported.
+FILES = ("engine/search.py", "engine/compiled", "methods", "ops", "parts", "search")
+CODE = digest(*(Path(__file__).parents[2] / name for name in FILES))
+LIBRARIES = list(map(version, ("torch", "onnx", "onnxscript", "onnxruntime")))
 
 
 @cache
-def _code() -> list[str]:
-    root = Path(__file__).parents[2]
-    return [digest(*(root / name for name in CODE)), *map(version, ("torch", "onnxscript"))]
+def _code_of(module: str) -> str:
+    """A method's file has its hash in its module's name, and may since have moved."""
+    return module if module.startswith(OWN) else digest(Path(str(sys.modules[module].__file__)))
 
 
 def _design(blueprint: Blueprint) -> list[Any]:
@@ -33,34 +39,33 @@ def _design(blueprint: Blueprint) -> list[Any]:
 
 
 def _folder(search: Search) -> Path:
-    own = sorted(digest(Path(str(sys.modules[name].__file__))) for name in search.own_modules())
-    sizes = [ids.shape for ids in search.lexicon or ()]
-    name = fingerprint(_code(), own, _design(search.model.blueprint), repr(search.decode), sizes)
-    return user_cache_path("natlab") / "compiled" / name
+    own, sizes = (
+        sorted(map(_code_of, search.own_modules())),
+        [a.shape for a in search.lexicon or ()],
+    )
+    design = _design(search.model.blueprint), repr(search.decode), sizes
+    return user_cache_path("natlab") / "compiled" / fingerprint(CODE, LIBRARIES, own, design)
 
 
 def is_cached(search: Search) -> bool:
     return _folder(search).exists()
 
 
-def graphs_of(search: Search) -> Graphs:
-    """Export unless it has been done. A refusal is kept too, as finding it takes as long."""
-    folder = _folder(search)
+def graphs_of(search: Search, apart: bool = False) -> Graphs:
+    """Export unless it has been done. A refusal is kept too, as finding it takes as long.
+
+    `apart` exports in another process, for a caller whose own must be left alone."""
+    kept = _folder(search)
     with ExitStack() as stack:
         with suppress(OSError):  # a read-only cache costs only time
-            stack.enter_context(FileLock(folder.with_suffix(".lock")))
+            stack.enter_context(FileLock(kept.with_suffix(".lock")))
         with suppress(OSError, ValueError, DecodeError):
-            return _read(folder)
-        from natlab.engine.compiled.export import export_search  # slow to import
-
-        try:
-            graphs = export_search(search)
-        except NotExportable as refusal:
-            _write(folder, {"refusal": str(refusal)}, [])
-            raise
-        models = [model.SerializeToString() for model in graphs.models]
-        _write(folder, {"widest": graphs.widest}, models)
-        return graphs
+            return _read(kept)
+        fresh = Path(stack.enter_context(TemporaryDirectory())) / "graphs"
+        (export_apart if apart else export_to)(fresh, search)
+        with suppress(OSError):
+            copy(fresh, kept)
+        return _read(fresh)
 
 
 def _read(folder: Path) -> Graphs:
@@ -70,11 +75,3 @@ def _read(folder: Path) -> Graphs:
     if "refusal" in facts:
         raise NotExportable(facts["refusal"])
     return Graphs(list(map(onnx.load, files)), tuple(facts["widest"]))
-
-
-def _write(folder: Path, facts: dict[str, Any], models: list[bytes]) -> None:
-    with suppress(OSError), replacing(folder) as partial:
-        partial.mkdir()
-        for number, model in enumerate(models):
-            (partial / f"{number}.onnx").write_bytes(model)
-        write_json(partial / "facts.json", facts | {"digest": digest(partial)})

@@ -22,6 +22,15 @@ def made_up(search: Search, rows: int, width: int) -> Tensor:  # [rows, width]
     return words.where(place < last, PAD).where(place != last, EOS).where(place > 0, BOS)
 
 
+def search_whole(route: Any, search: Search, source: Tensor) -> list[tuple[list[int], Any]]:
+    """For each sentence its translation, and its row of the state's "tokens" if there is one."""
+    state, steps = route.start(source), 0
+    while "done" in state and not state["done"].all():
+        state = route.step(state, steps := steps + 1)
+    tokens = state["tokens"].tolist() if "tokens" in state else [None] * len(source)
+    return list(zip(search.model.finish(state, search.decode), tokens, strict=True))
+
+
 class Example(TorchFunctionMode):
     """A source, the state that it starts, and the size of the largest product in its search."""
 

@@ -1,27 +1,20 @@
 """From a search to ONNX graphs, by PyTorch's exporter. The graphs take the weights as inputs, so
 one export serves every model of the same design."""
 
-import gc
-import io
-import logging
 import sys
-import traceback
-import warnings
-from collections.abc import Iterator, Sized
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
 from onnxscript import ir
-from torch import Tensor, nn
+from torch import nn
 from torch.export import Dim
 
-from natlab.engine.compiled.examples import Example, made_up, widest
+from natlab.engine.compiled.examples import Example, made_up, search_whole, widest
 from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, WEIGHT, Graphs, NotExportable
 from natlab.engine.compiled.operators import OPERATORS
 from natlab.engine.compiled.session import Sessions
+from natlab.engine.compiled.tracing import cause_of, tracing
 from natlab.engine.search import Search
 from natlab.methods.base import State
 
@@ -57,34 +50,28 @@ class _Call(nn.Module):
 @torch.no_grad()
 def export_search(search: Search) -> Graphs:
     # They differ in both sizes, and no size of theirs is likely to equal another by chance.
-    long, short = Example(search, 3, 11), Example(search, 2, 7)
+    long, short = Example(search, 3, 19), Example(search, 2, 7)
     try:
-        with _quietly(), _symbolic_len(search):
+        with tracing(search):
             models = [_export(search, {"source": long.source}, {"source": short.source}, None)]
             if "done" in long.state:
                 models.append(_export(search, long.state, short.state, 5))
         graphs = Graphs(models, widest(long, short))
         _check(search, Sessions(graphs, search, int8=False))
-    except (NotExportable, MemoryError):
+    except (MemoryError, OSError, ImportError):  # these say nothing about the method
         raise
     except Exception as error:  # the exporter raises many kinds, none of them documented
-        raise NotExportable(_cause(error, search)) from error
+        raise NotExportable(cause_of(error, search)) from error
     return graphs
 
 
 def _check(search: Search, sessions: Sessions) -> None:
-    """The graphs must begin as PyTorch does, at other sizes than they were exported with. A
+    """The graphs must translate as PyTorch does, at other sizes than they were exported with. A
     near-tie may fall the other way, so one sentence may differ."""
     differing = 0
-    for rows, width in [(1, 3), (4, 6), (2, 13)]:
-        source, found = made_up(search, rows, min(width, search.model.shape.max_length)), []
-        for route in (search, sessions):
-            state = route.start(source)
-            for horizon in range(1, 5):
-                going = "done" in state and not state["done"].all()
-                state = route.step(state, horizon) if going else state
-            found.append(search.model.finish(state, search.decode))
-        differing += sum(ours != theirs for ours, theirs in zip(*found, strict=True))
+    for source in (made_up(search, 1, 3), made_up(search, 5, 8)):
+        both = (search_whole(route, search, source) for route in (search, sessions))
+        differing += sum(ours != theirs for (ours, _), (theirs, _) in zip(*both, strict=True))
     if differing > 1:
         raise NotExportable("its graph does not give the translations that PyTorch does")
 
@@ -102,9 +89,9 @@ def _export(search: Search, given: State, other: State, horizon: int | None) -> 
         _Call(search, sizes), (given, horizon), dynamic_shapes=(axes, horizon and Dim.DYNAMIC)
     )
     for symbol, allowed in program.range_constraints.items():
-        # The graph would hold one side of the branch, and ONNX would take it for every size.
+        # ONNX drops such limits, and would run the graph on sizes that it does not hold for.
         if str(symbol).startswith("s") and (allowed.lower > 3 or allowed.upper < sys.maxsize - 1):
-            raise NotExportable("it branches on the size of its batch or its sentences")
+            raise NotExportable("it holds only for some sizes of batch or sentence")
 
     exported = torch.onnx.export(
         program, opset_version=24, custom_translation_table=OPERATORS, optimize=False, verbose=False
@@ -140,54 +127,3 @@ def _export(search: Search, given: State, other: State, horizon: int | None) -> 
 def _keeps_shape(node: Any) -> bool:
     before, after = node.inputs[0].shape, node.outputs[0].shape
     return before is not None and not before.has_unknown_dim() and before == after
-
-
-def _files(search: Search) -> dict[Any, Any]:
-    """The modules, by file, whose code a search may run: natlab's, and the method's own."""
-    names = {name for name in list(sys.modules) if name.startswith("natlab.")} - {__name__}
-    return {sys.modules[name].__file__: sys.modules[name] for name in names | search.own_modules()}
-
-
-def _length(sized: Sized) -> int:
-    return sized.shape[0] if isinstance(sized, Tensor) else len(sized)
-
-
-@contextmanager
-def _symbolic_len(search: Search) -> Iterator[None]:
-    """Python's `len` must give an int, which would fix the batch size to the example's."""
-    modules = [m for m in _files(search).values() if "len" not in vars(m)]
-    for module in modules:
-        module.len = _length
-    try:
-        yield
-    finally:
-        for module in modules:
-            del module.len
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns, logs and prints whole graphs, and spends a third of its time in
-    collecting garbage."""
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="ignore"))
-        stack.enter_context(redirect_stdout(io.StringIO()))
-        stack.enter_context(redirect_stderr(io.StringIO()))
-        stack.callback(logging.disable, logging.root.manager.disable)
-        logging.disable()
-        if gc.isenabled():
-            stack.callback(gc.enable)
-        gc.disable()
-        yield
-
-
-def _cause(error: BaseException, search: Search) -> str:
-    """The innermost error in one line, with the last place in the method's code that it passed."""
-    while error.__cause__:
-        error = error.__cause__
-    files = _files(search)
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files
-    ]
-    place = [f"{Path(frame.filename).name}, line {frame.lineno}: " for frame in frames[-1:]]
-    return "".join(place) + (str(error).strip().partition("\n")[0][:200] or type(error).__name__)

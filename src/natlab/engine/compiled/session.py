@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import torch
 
-from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, Graphs
+from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, Graphs, NotExportable
 from natlab.engine.compiled.weights import with_weights
 from natlab.engine.search import Search
 from natlab.methods.base import State
@@ -105,7 +105,10 @@ class Sessions:
         if threads not in self.starters:
             model = with_weights(self.graphs.models[0], self.search, self.int8)
             self.starters[threads] = _session(model, threads, False)
-        outputs = self.starters[threads].run(self.outputs, {"source": source.numpy()})
+        try:
+            outputs = self.starters[threads].run(self.outputs, {"source": source.numpy()})
+        except Exception as error:  # ONNX Runtime's errors have no common class
+            raise _failed(error) from None
         return dict(zip(self.names, map(torch.from_numpy, outputs), strict=True))
 
     def step(self, state: State, horizon: int) -> State:
@@ -113,4 +116,11 @@ class Sessions:
             threads, alone = self.kind
             model = with_weights(self.graphs.models[1], self.search, self.int8, alone)
             stepper = self.steppers[self.kind] = _Stepper(model, threads)
-        return stepper(state, horizon)
+        try:
+            return stepper(state, horizon)
+        except Exception as error:
+            raise _failed(error) from None
+
+
+def _failed(error: Exception) -> NotExportable:
+    return NotExportable(f"ONNX Runtime failed: {' '.join(str(error).split())[-200:]}")
