@@ -28,8 +28,11 @@ def rounds_in_turn(sides: Sequence[tuple[Searcher, Sequence[Block]]]) -> Iterato
     A search ends by reading its result on the host, so the device has finished when it returns.
     """
     for searcher, blocks in sides:
-        # A shape is captured the second time it comes, and a CPU prepares for it the first.
-        for block in list(blocks) * (2 if searcher.runtime.graphs else 1):
+        # A shape is captured the second time it comes, and PyTorch on a CPU prepares for it the
+        # first. A compiled search needs only its sessions and its memory, as for the longest.
+        searcher(blocks[-1])
+        passes = 2 if searcher.runtime.graphs else 0 if searcher.route.sessions else 1
+        for block in list(blocks) * passes:
             searcher(block)
     clock, order = _clock(sides[0][0]), list(range(len(sides)))
     while True:

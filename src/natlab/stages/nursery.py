@@ -22,22 +22,23 @@ from natlab.stages.handover import WITH_MODEL
 from natlab.stages.job import run_job
 from natlab.stages.lifetime import end_with_parent
 
-TEXT = ("natlab.stages.evaluate", "natlab.evaluation.surface", "natlab.evaluation.repetition")
-MODEL = (
-    "natlab.stages.speed",
-    "natlab.engine.translate",
-    "natlab.engine.compiled.cache",
-    "natlab.engine.compiled.export",
-    "natlab.data.moses",
-    "torch._dynamo",
+TEXT = (
+    "natlab.stages.evaluate",
+    "natlab.evaluation.surface",
+    "natlab.evaluation.repetition",
+    "sacrebleu",
+    "sacremoses",
 )
+MODEL = ("natlab.stages.speed", "natlab.engine.translate", "natlab.engine.compiled.cache")
 
 
 @cache
-def _import(names: tuple[str, ...]) -> None:
-    for name in names:
-        with suppress(Exception):  # a job that needs it will say so
+def _prepare(with_model: bool) -> None:
+    with suppress(Exception):  # a job that needs what fails here will say so
+        for name in TEXT + MODEL * with_model:
             importlib.import_module(name)
+        if with_model:
+            importlib.import_module("natlab.engine.compiled.export").warm_up()
     gc.freeze()  # or a copy's first collection would touch, and so copy, every page
 
 
@@ -55,7 +56,7 @@ def serve(listener: socket.socket) -> None:
             try:
                 with caller.makefile("rb") as request:
                     words, environment = marshal.load(request)
-                _import(MODEL if words[0] in WITH_MODEL else TEXT)
+                _prepare(words[0] in WITH_MODEL)
                 if not os.fork():
                     listener.close()
                     _become(caller, streams, words, environment)

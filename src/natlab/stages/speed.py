@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from natlab.engine.translate import Translator
 
 TURN = 8  # sentences in a turn, when they go one at a time
-STEADY, PATIENCE = 1.04, 5  # go on until the interval is this narrow, up to so many times `runs`
+STEADY, PATIENCE = 1.05, 5  # go on until the interval is this narrow, up to so many times `runs`
 MODES = {"single": "", "batched": "throughput_"}  # and how the names of their columns begin
 
 

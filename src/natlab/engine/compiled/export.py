@@ -14,7 +14,7 @@ from natlab.engine.compiled.examples import Example, made_up, search_whole, wide
 from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, WEIGHT, Graphs, NotExportable
 from natlab.engine.compiled.operators import OPERATORS
 from natlab.engine.compiled.session import Sessions
-from natlab.engine.compiled.tracing import cause_of, tracing
+from natlab.engine.compiled.tracing import cause_of, quietly, tracing
 from natlab.engine.search import Search
 from natlab.methods.base import State
 
@@ -63,6 +63,13 @@ def export_search(search: Search) -> Graphs:
     except Exception as error:  # the exporter raises many kinds, none of them documented
         raise NotExportable(cause_of(error, search)) from error
     return graphs
+
+
+def warm_up() -> None:
+    """Load the exporter, which takes seconds and puts off much of it until its first use."""
+    with quietly():
+        layer, sizes = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2)), ({0: Dim.DYNAMIC},)
+        torch.onnx.export(layer.eval(), (torch.ones(3, 2),), dynamic_shapes=sizes, opset_version=24)
 
 
 def _check(search: Search, sessions: Sessions) -> None:

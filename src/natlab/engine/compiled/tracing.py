@@ -41,12 +41,18 @@ def tracing(search: Search) -> Iterator[None]:
             raise NotExportable("it branches on a value, or on the size of a batch or sentence")
         return decide(condition)
 
-    with ExitStack() as stack:
+    with quietly(), ExitStack() as stack:
         stack.enter_context(patch.object(SymBool, "__bool__", no_branch))
         # Python's `len` must give an int, which would fix the batch size to the example's.
         for module in (module for module in modules.values() if "len" not in vars(module)):
             stack.enter_context(patch.object(module, "len", _length, create=True))
-        # The exporter warns, logs, prints whole graphs, and makes much garbage.
+        yield
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The exporter warns, logs, prints whole graphs, and makes much garbage."""
+    with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(redirect_stdout(io.StringIO()))
         stack.enter_context(redirect_stderr(io.StringIO()))
