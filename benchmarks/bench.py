@@ -23,6 +23,7 @@ class Bench:
         if self.smoke:
             size = min(work.size, 128 if training else 4)
             work = replace(work, size=size, batches=min(work.batches, 2), model=TINY, repeats=2)
+            work = replace(work, eager=work.eager or work.precision != "int8")  # exports are slow
         shape, vocabulary = work.model
         corpus = [p for p in sentences.pairs(vocabulary) if not lengths or len(p[0]) in lengths]
         choose = sentences.for_training if training else sentences.for_decoding

@@ -1,16 +1,18 @@
 """Which target pieces each source piece suggests, for a lexical shortlist."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
-from natlab.data.codec import Codec
 from natlab.data.shards import Corpus, Pairs
 from natlab.data.vocabulary import FIRST_WORD, PAD
 from natlab.errors import UserError
 from natlab.files import check_format, replacing
+
+if TYPE_CHECKING:  # searching needs no tokeniser
+    from natlab.data.codec import Codec
 
 FORMAT = 1
 COMMON = 256  # target pieces on every list; no beam is wider
@@ -71,12 +73,12 @@ def learn_lexicon(corpus: Corpus, size: int, count: int) -> Lexicon:
     return Lexicon(always, suggested)
 
 
-def save_lexicon(path: Path, lexicon: Lexicon, codec: Codec) -> None:
+def save_lexicon(path: Path, lexicon: Lexicon, codec: "Codec") -> None:
     with replacing(path) as partial, partial.open("wb") as file:
         np.savez_compressed(file, format=FORMAT, codec=codec.digest(), **lexicon._asdict())
 
 
-def load_lexicon(path: Path, codec: Codec) -> Lexicon:
+def load_lexicon(path: Path, codec: "Codec") -> Lexicon:
     try:
         with np.load(path) as stored:
             check_format(stored["format"].item(), FORMAT, path)
