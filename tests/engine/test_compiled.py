@@ -166,14 +166,16 @@ def test_int8_leaves_no_large_product_in_fp32_and_greedy_takes_no_softmax(at):
         assert "MatMul" not in kinds and greedy != ("LogSoftmax" in kinds) == ("TopK" in kinds)
 
 
-def test_running_sums_keep_terms_far_below_the_largest():
+def test_sums_of_logarithms_keep_very_small_terms():
     import onnxruntime
 
     from natlab.engine.compiled.operators import OPERATORS
 
     class Sums(torch.nn.Module):
         def forward(self, values):
-            return values.logcumsumexp(1)
+            return values.logcumsumexp(1).logaddexp(values) - (values - 900).logaddexp(
+                values.flip(1) - 900
+            )
 
     values = torch.randn(2, 40, 3) + 9 * torch.arange(40)[:, None]
     values[0, :5] = -torch.inf

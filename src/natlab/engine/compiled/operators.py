@@ -44,6 +44,13 @@ def floor_divide(self: Value, other: Value) -> Value:
     return op.Div(op.Sub(self, op.Mod(self, other)), other)
 
 
+def log_add(self: Value, other: Value) -> Value:
+    """The exporter's takes the exponentials as they are, and those vanish below -100."""
+    larger = op.Max(self, other)
+    gap = op.Sub(op.Min(self, other), op.Max(larger, -1e30))  # no NaN where both are impossible
+    return op.Add(larger, op.Softplus(gap))
+
+
 def running_log_sum(self: Value, dim: int) -> Value:
     """The exporter's shifts a whole row by its maximum, under which its first sums vanish."""
     axis = dim % len(self.shape)
@@ -59,6 +66,7 @@ def running_log_sum(self: Value, dim: int) -> Value:
 
 OPERATORS: dict[Any, Any] = {
     aten.floor_divide.default: floor_divide,
+    aten.logaddexp.default: log_add,
     aten.logcumsumexp.default: running_log_sum,
     aten.linear.default: linear,
     aten.scaled_dot_product_attention.default: attention,
