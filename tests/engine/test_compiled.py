@@ -173,12 +173,11 @@ def test_sums_of_logarithms_keep_very_small_terms():
 
     class Sums(torch.nn.Module):
         def forward(self, values):
-            return values.logcumsumexp(1).logaddexp(values) - (values - 900).logaddexp(
-                values.flip(1) - 900
-            )
+            sums = values.logcumsumexp(1), values.logaddexp(values.flip(1))
+            return torch.cat([*sums, values.logsumexp(1)[:, None]], 1)
 
-    values = torch.randn(2, 40, 3) + 9 * torch.arange(40)[:, None]
-    values[0, :5] = -torch.inf
+    values = torch.randn(2, 40, 3) + 9 * torch.arange(40)[:, None] - 900
+    values[0, :5] = values[1, :, 0] = -torch.inf
     program = torch.onnx.export(
         Sums().eval(),
         (values,),

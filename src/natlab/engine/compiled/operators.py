@@ -51,6 +51,13 @@ def log_add(self: Value, other: Value) -> Value:
     return op.Add(larger, op.Softplus(gap))
 
 
+def log_sum(self: Value, dim: list[int], keepdim: bool = False) -> Value:
+    """ONNX Runtime's loses very small terms if the first is minus infinity."""
+    shift = op.Max(op.ReduceMax(self, dim), -1e30)
+    total = op.Add(op.Log(op.ReduceSum(op.Exp(op.Sub(self, shift)), dim)), shift)
+    return total if keepdim else op.Squeeze(total, dim)
+
+
 def running_log_sum(self: Value, dim: int) -> Value:
     """The exporter's shifts a whole row by its maximum, under which its first sums vanish."""
     axis = dim % len(self.shape)
@@ -67,6 +74,7 @@ def running_log_sum(self: Value, dim: int) -> Value:
 OPERATORS: dict[Any, Any] = {
     aten.floor_divide.default: floor_divide,
     aten.logaddexp.default: log_add,
+    aten.logsumexp.default: log_sum,
     aten.logcumsumexp.default: running_log_sum,
     aten.linear.default: linear,
     aten.scaled_dot_product_attention.default: attention,
