@@ -104,14 +104,12 @@ def _decoding(job: Job) -> tuple[Pass, str]:
     batches = [[source for source, _ in batch] for batch in job.batches]
     # A lattice's work follows the source alone, and a length beam may prefer a neighbour.
     forced = isinstance(model, At) or job.decode.get("length_beam") == 1
-    searcher.route.expect(1)  # compiling is part of the set-up
-    step, steps = searcher.route.step, []
-    searcher.route.step = lambda *given: steps.append(1) or step(*given)
+    if iterations := job.decode.get("iterations"):  # every pass of mask-predict must be needed
+        assert min(len(source) for batch in batches for source in batch) >= iterations
+    searcher.route.expect(job.sentences, searcher.batch_size)  # compiling is part of the set-up
 
     def run() -> int:
-        steps.clear()
         tokens = sum(len(out.ids) + 1 for sources in batches for out in searcher(sources))
-        assert len(steps) >= job.decode.get("iterations", 0) * len(batches)
         assert tokens == job.tokens or not forced
         return tokens
 

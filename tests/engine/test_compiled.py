@@ -90,6 +90,21 @@ def test_a_few_sentences_wait_for_no_export_but_use_one_that_is_there(tmp_path, 
     assert routes == [PLAIN, COMPILED, COMPILED] and len(exports) == 1
 
 
+def test_a_large_model_in_fp32_is_compiled_only_for_single_sentences_of_at(tmp_path, monkeypatch):
+    monkeypatch.setattr("natlab.engine.route.LARGE", 0)
+    at, other = tiny.compiled(tiny.restless("at", tiny.VOCABULARY)), tiny.compiled(own(tmp_path))
+    calls = [(at, SOURCES), (at, SOURCES[1:2]), (at, SOURCES), (other, SOURCES[1:2])]
+    calls.append((tiny.compiled(own(tmp_path), precision="int8"), SOURCES))
+    routes = [ids(searcher, sources) and searcher.route.name for searcher, sources in calls]
+    assert routes == [PLAIN, COMPILED, PLAIN, PLAIN, COMPILED]
+
+
+def test_an_export_for_int8_is_checked_against_the_unrounded_weights(tmp_path, exports):
+    searcher = tiny.compiled(own(tmp_path), precision="int8")
+    searcher.model.embedding.weight.prepared.product = lambda hidden: hidden.repeat(1, 2)
+    assert ids(searcher) and searcher.route.name == COMPILED
+
+
 def test_weights_that_still_train_are_never_compiled(tmp_path):
     model = own(tmp_path)
     searcher = Searcher(model, model.Decode(), Runtime(torch.device("cpu"), compile_after=0))

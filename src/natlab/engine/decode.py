@@ -45,7 +45,7 @@ class Searcher:
     @torch.no_grad()
     def __call__(self, sources: Sequence[Sequence[int]]) -> list[Output]:
         """Translate sources, given without BOS and EOS. The results are in the same order."""
-        self.route.expect(len(sources))
+        self.route.expect(len(sources), self.batch_size)
         outputs: dict[int, Output] = {}
         # Longest first: memory runs out at once or never, and later batches reuse it.
         order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
@@ -53,7 +53,7 @@ class Searcher:
             done = len(outputs)
             width = len(sources[order[done]]) + 2
             rows = max(min(self.batch_size, self.batch_size * USUAL_LENGTH // width), 1)
-            batch = order[done : done + self.route.fitting(rows, width)]
+            batch = order[done : done + self.route.choose(min(rows, len(order)), width)]
             ids = np.full((len(batch), width), PAD)
             for row, index in zip(ids, batch, strict=True):
                 row[: len(sources[index]) + 2] = [BOS, *sources[index], EOS]

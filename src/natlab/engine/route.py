@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from natlab.engine.capture import Captured
-from natlab.engine.compiled.graphs import NotExportable
+from natlab.engine.compiled.graphs import LARGE, NotExportable
 from natlab.engine.device import Runtime, is_prepared, precision_of
 from natlab.engine.search import Search
 from natlab.methods.base import State
@@ -20,28 +20,33 @@ COMPILED, CAPTURED, PLAIN = "ONNX Runtime", "CUDA graphs", "PyTorch"
 
 
 class Route:
+    """`start` and `step` are those of the route that the coming batch takes, and `name` its name."""
+
+    start: Callable[[Tensor], State]
+    step: Callable[..., State]
+
     def __init__(self, search: Search, runtime: Runtime) -> None:
         self.search, self.runtime = search, runtime
-        self._in_pytorch(CAPTURED if runtime.graphs else PLAIN)
+        start = Captured(lambda given: search.start(given["source"]), runtime.graphs)
+        self.plain = (
+            CAPTURED if runtime.graphs else PLAIN,
+            lambda source: start({"source": source}),
+            Captured(search.step, runtime.graphs, in_place=True),
+        )
+        self.name, self.start, self.step = self.plain
+        self.sessions: Sessions | None = None
         self.int8 = precision_of(search.model) == "int8"
+        self.large = sum(weight.numel() for weight in search.parameters()) >= LARGE
         # Sentences until compiling pays; None once that is settled.
         self.patience = runtime.compile_after if is_prepared(search.model) else None
 
-    def _in_pytorch(self, name: str) -> None:
-        search, graphs = self.search, self.runtime.graphs
-        start = Captured(lambda given: search.start(given["source"]), graphs)
-        self.start: Callable[[Tensor], State] = lambda source: start({"source": source})
-        self.step: Callable[..., State] = Captured(search.step, graphs, in_place=True)
-        self.sessions: Sessions | None = None
-        self.name = name
+    def _pays(self, rows: int) -> bool:
+        """In fp32, PyTorch's large products are the quicker, unless they have very few rows."""
+        return self.int8 or not self.large or (rows == 1 and self.search.model.autoregressive)
 
-    def give_up(self, reason: Exception) -> None:
-        self._in_pytorch(f"{PLAIN} (not compiled: {reason})")
-        log.warning(f"This search cannot be compiled, so it runs in PyTorch: {reason}")
-
-    def expect(self, sentences: int) -> None:
+    def expect(self, sentences: int, batch_size: int = 1) -> None:
         """Say how much work comes next. The search is compiled once there has been enough."""
-        if self.patience is None or not sentences:
+        if self.patience is None or not sentences or not self._pays(min(sentences, batch_size)):
             return
         self.patience -= sentences
         try:
@@ -54,11 +59,21 @@ class Route:
                 return
             graphs = graphs_of(self.search, apart=self.runtime.guest)
             self.sessions = Sessions(graphs, self.search, self.int8)
-            self.name, self.start, self.step = COMPILED, self.sessions.start, self.sessions.step
+            self.choose(1, 1)
         except (NotExportable, ImportError) as refusal:
             self.give_up(refusal)
         self.patience = None
 
-    def fitting(self, rows: int, width: int) -> int:
-        """Of so many sources of this width, how many to search together."""
-        return min(rows, self.sessions.most_rows(width)) if self.sessions else rows
+    def choose(self, rows: int, width: int) -> int:
+        """Take the quicker route for so many sources. Returns how many to search together."""
+        if self.sessions and self._pays(rows):
+            self.name, self.start, self.step = COMPILED, self.sessions.start, self.sessions.step
+            return min(rows, self.sessions.most_rows(width))
+        if self.name == COMPILED:
+            self.name, self.start, self.step = self.plain
+        return rows
+
+    def give_up(self, reason: Exception) -> None:
+        _, self.start, self.step = self.plain
+        self.name, self.sessions = f"{PLAIN} (not compiled: {reason})", None
+        log.warning(f"This search cannot be compiled, so it runs in PyTorch: {reason}")

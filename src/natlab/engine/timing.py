@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from natlab.engine.decode import Searcher
+from natlab.engine.route import COMPILED
 
 Block = Sequence[Sequence[int]]  # the sources that one turn takes
 WAITS = Path("/proc/thread-self/schedstat")  # Linux counts the time spent waiting for a core
@@ -31,7 +32,7 @@ def rounds_in_turn(sides: Sequence[tuple[Searcher, Sequence[Block]]]) -> Iterato
         # A shape is captured the second time it comes, and PyTorch on a CPU prepares for it the
         # first. A compiled search needs only its sessions and its memory, as for the longest.
         searcher(blocks[-1])
-        passes = 2 if searcher.runtime.graphs else 0 if searcher.route.sessions else 1
+        passes = 2 if searcher.runtime.graphs else 0 if searcher.route.name == COMPILED else 1
         for block in list(blocks) * passes:
             searcher(block)
     clock, order = _clock(sides[0][0]), list(range(len(sides)))

@@ -50,16 +50,17 @@ def measure(
             for folder, search in sides
         ]
         lines.sort(key=lambda line: len(translators[-1].codec.encode(line)))
-        sizes = {"single": 1, "batched": settings["batch_size"]}
-        seconds = {m: _rounds(translators, lines, n, settings["runs"]) for m, n in sizes.items()}
-        searcher = translators[0].searcher
+        searcher, seconds, routes = translators[0].searcher, {}, []
+        for mode, size in zip(MODES, (1, settings["batch_size"]), strict=True):
+            seconds[mode] = _rounds(translators, lines, size, settings["runs"])
+            routes.append(searcher.route.name)
         method = {
             "batch_size": searcher.batch_size,  # less than was asked, if memory ran out
             "sentences": count,
             "runs": settings["runs"],
             "device": runtime.describe(),
             "precision": precision_of(searcher.model),
-            "route": searcher.route.name,
+            "route": "; in batches ".join(dict.fromkeys(routes)),
         }
     write_json(result, seconds | {"method": method})
 

@@ -24,9 +24,10 @@ def made_up(search: Search, rows: int, width: int) -> Tensor:  # [rows, width]
 
 def search_whole(route: Any, search: Search, source: Tensor) -> list[tuple[list[int], Any]]:
     """For each sentence its translation, and its row of the state's "tokens" if there is one."""
-    state, steps = route.start(source), 0
-    while "done" in state and not state["done"].all():
-        state = route.step(state, steps := steps + 1)
+    with fixed_shapes():  # in which PyTorch uses the weights themselves, and no int8 copy
+        state, steps = route.start(source), 0
+        while "done" in state and not state["done"].all():
+            state = route.step(state, steps := steps + 1)
     tokens = state["tokens"].tolist() if "tokens" in state else [None] * len(source)
     return list(zip(search.model.finish(state, search.decode), tokens, strict=True))
 

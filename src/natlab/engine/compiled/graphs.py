@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 # How names in a graph begin: those of weights, of the state that comes in, and of what goes out.
 WEIGHT, GIVEN, NEXT = "weights", "state.", "next."
 HORIZON = "horizon"  # the step's number
+LARGE = 20_000_000  # weights, from which a model's time goes into its matrix products
 
 
 class NotExportable(Exception):

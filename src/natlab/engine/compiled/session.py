@@ -7,14 +7,12 @@ import onnx
 import onnxruntime
 import torch
 
-from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, Graphs, NotExportable
+from natlab.engine.compiled.graphs import GIVEN, HORIZON, LARGE, NEXT, Graphs, NotExportable
 from natlab.engine.compiled.weights import with_weights
 from natlab.engine.search import Search
 from natlab.methods.base import State
 
 WRITERS = ("TensorScatter", "GroupQueryAttention", "DecoderMaskedMultiHeadAttention")
-# With fewer weights, one sentence's products are over before a second thread has woken.
-SMALL_MODEL = 20_000_000
 _wrap = onnxruntime.OrtValue.ortvalue_from_numpy  # shares the array's memory
 
 
@@ -100,7 +98,8 @@ class Sessions:
 
     def start(self, source: torch.Tensor) -> State:
         alone = len(source) == 1
-        threads = 1 if alone and self.size < SMALL_MODEL else self.threads
+        # One sentence's products in a small model are over before a second thread has woken.
+        threads = 1 if alone and self.size < LARGE else self.threads
         self.kind = threads, alone and self.int8
         if threads not in self.starters:
             model = with_weights(self.graphs.models[0], self.search, self.int8)
