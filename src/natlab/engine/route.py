@@ -20,7 +20,7 @@ COMPILED, CAPTURED, PLAIN = "ONNX Runtime", "CUDA graphs", "PyTorch"
 
 
 class Route:
-    """`start` and `step` are those of the route that the coming batch takes, and `name` its name."""
+    """`name`, `start` and `step` are those of the route that the coming batch takes."""
 
     start: Callable[[Tensor], State]
     step: Callable[..., State]
