@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from natlab.engine.translate import Translator
 
 TURN = 8  # sentences in a turn, when they go one at a time
-STEADY, PATIENCE = 1.05, 5  # go on until the interval is this narrow, up to so many times `runs`
+# Go on until the interval is this narrow, or until both so many times `runs` and so many seconds.
+STEADY, PATIENCE, SECONDS = 1.05, 5, 30
 MODES = {"single": "", "batched": "throughput_"}  # and how the names of their columns begin
 
 
@@ -81,7 +82,8 @@ def _rounds(
     for done, latest in enumerate(rounds_in_turn(sides), 1):
         for side, took in zip(seconds, latest, strict=True):
             side.append(took)
-        if done >= runs and (done >= PATIENCE * runs or _speedup(seconds).margin <= STEADY):
+        tired = done >= PATIENCE * runs and sum(map(sum, seconds)) >= SECONDS
+        if done >= runs and (tired or _speedup(seconds).margin <= STEADY):
             break
     return seconds
 
