@@ -36,7 +36,7 @@ def _study_file(name: str) -> Path:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    usual = getattr(record, "event", None) in ("run_info", "resources_info", "job_finished")
+    usual = getattr(record, "event", None) in ("run_info", "job_finished")
     return not (usual or CHATTER.match(str(record.msg)))
 
 

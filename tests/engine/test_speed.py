@@ -98,7 +98,7 @@ def test_copies_agree_while_the_machine_slows_and_recovers(timed):
 
 def test_a_ratio_that_never_settles_is_marked(timed):
     rng = random.Random(0)
-    row = timed("nat", lambda searcher, ids, now: rng.choice([1, 20]), "nat")
+    row = timed("nat", lambda searcher, ids, now: rng.uniform(1, 20), "nat")
     assert row["noisy"] == "speedup throughput_speedup"
     assert row["speedup_low"] < 1 < row["speedup_high"]
 
