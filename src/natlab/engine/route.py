@@ -36,7 +36,7 @@ class Route:
         self.name, self.start, self.step = self.plain
         self.sessions: Sessions | None = None
         self.int8 = precision_of(search.model) == "int8"
-        self.large = sum(weight.numel() for weight in search.parameters()) >= LARGE
+        self.large = search.size >= LARGE
         # Sentences until compiling pays; None once that is settled.
         self.patience = runtime.compile_after if is_prepared(search.model) else None
 

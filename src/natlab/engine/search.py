@@ -27,6 +27,7 @@ class Search(nn.Module):
     def __init__(self, model: Method, decode: Any, lexicon: Lexicon | None = None) -> None:
         super().__init__()
         self.model, self.decode, self.lexicon = model, decode, lexicon
+        self.size = sum(weight.numel() for weight in model.parameters())
         for name in Lexicon._fields if lexicon else ():
             ids = torch.tensor(getattr(lexicon, name), device=next(model.parameters()).device)
             self.register_buffer(name, ids.long())

@@ -82,7 +82,6 @@ class Sessions:
     def __init__(self, graphs: Graphs, search: Search, int8: bool) -> None:
         self.graphs, self.search, self.int8 = graphs, search, int8
         self.threads = torch.get_num_threads()
-        self.size = sum(weight.numel() for weight in search.parameters())
         self.outputs = [value.name for value in graphs.models[0].graph.output]
         self.names = [name.removeprefix(NEXT) for name in self.outputs]
         # Made when first needed. A batch of one may have its own, for threads or for int8.
@@ -94,12 +93,12 @@ class Sessions:
         """How many sources of this width a batch should hold. A graph keeps each product whole,
         and one that outgrows the processor's cache costs more than reading the weights again."""
         each, a_token = self.graphs.widest
-        return max(int(max(self.size // 2, 1 << 21) / max(each + a_token * width, 1)), 1)
+        return max(int(max(self.search.size // 2, 1 << 21) / max(each + a_token * width, 1)), 1)
 
     def start(self, source: torch.Tensor) -> State:
         alone = len(source) == 1
         # One sentence's products in a small model are over before a second thread has woken.
-        threads = 1 if alone and self.size < LARGE else self.threads
+        threads = 1 if alone and self.search.size < LARGE else self.threads
         self.kind = threads, alone and self.int8
         if threads not in self.starters:
             model = with_weights(self.graphs.models[0], self.search, self.int8)
