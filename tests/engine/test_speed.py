@@ -13,6 +13,7 @@ from natlab.config import Plan, load_study
 from natlab.data.sets import TextSet
 from natlab.engine.decode import Searcher
 from natlab.engine.saved import save_model
+from natlab.engine.timing import Stopwatch
 from natlab.evaluation.measure import Measured, save_measures
 from natlab.evaluation.speedup import Speedup
 from natlab.files import write_json
@@ -50,7 +51,8 @@ def timed(tmp_path, codec, monkeypatch):
         speed.measure(settings, *files, tmp_path / "json", machine)
         return table(tmp_path, {name: tmp_path / "json"})[name]
 
-    monkeypatch.setattr("natlab.engine.timing.time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    clocks = SimpleNamespace(perf_counter=lambda: clock[0], thread_time=lambda: 0)
+    monkeypatch.setattr("natlab.engine.timing.time", clocks)
     monkeypatch.setattr("natlab.engine.timing.WAITS", tmp_path / "none")
     monkeypatch.setattr("natlab.engine.device._tune_cpu", lambda: None)  # it outlasts a test
     return run
@@ -143,3 +145,22 @@ def test_studies_that_compare_speeds_time_at_with_greedy_and_beam_search(name):
         True,
         False,
     }
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_wait_for_the_core_never_counts_wherever_it_falls(monkeypatch, seed):
+    chance, now = random.Random(seed), SimpleNamespace(wall=0.0, waited=0.0)
+
+    def reading(name):
+        value = getattr(now, name)
+        if chance.random() < 0.3:  # another program takes the core right after this reading
+            now.wall, now.waited = now.wall + 4, now.waited + 4
+        return value
+
+    def work(block):
+        now.wall += 1
+
+    clocks = SimpleNamespace(perf_counter=lambda: reading("wall"), thread_time=lambda: 0.0)
+    monkeypatch.setattr("natlab.engine.timing.time", clocks)
+    monkeypatch.setattr(Stopwatch, "_waited", lambda self: reading("waited"))
+    assert [Stopwatch(one_thread=True)(work, []) for _ in range(20)] == [1] * 20

@@ -16,11 +16,27 @@ Block = Sequence[Sequence[int]]  # the sources that one turn takes
 WAITS = Path("/proc/thread-self/schedstat")  # Linux counts the time spent waiting for a core
 
 
-def _clock(searcher: Searcher) -> Callable[[], float]:
+class Stopwatch:
     """Wall time. For one thread on a CPU, less the time in which another program had its core."""
-    if searcher.runtime.device.type != "cpu" or torch.get_num_threads() > 1 or not WAITS.exists():
-        return time.perf_counter
-    return lambda: time.perf_counter() - int(WAITS.read_bytes().split()[1]) / 1e9
+
+    def __init__(self, one_thread: bool) -> None:
+        self.discounts = one_thread and WAITS.exists()
+
+    def _waited(self) -> float:
+        return int(WAITS.read_bytes().split()[1]) / 1e9 if self.discounts else 0.0
+
+    def _now(self) -> float:
+        while True:  # a wait between the two readings would turn the clock back
+            waited, wall = self._waited(), time.perf_counter()
+            if waited == self._waited():
+                return wall - waited
+
+    def __call__(self, work: Callable[[Block], object], block: Block) -> float:
+        began, used = self._now(), time.thread_time()
+        work(block)
+        used = time.thread_time() - used
+        # The kernel counts waits on a clock of its own, which can run ahead of the wall's.
+        return max(self._now() - began, used)
 
 
 def rounds_in_turn(sides: Sequence[tuple[Searcher, Sequence[Block]]]) -> Iterator[list[float]]:
@@ -35,14 +51,13 @@ def rounds_in_turn(sides: Sequence[tuple[Searcher, Sequence[Block]]]) -> Iterato
         passes = 2 if searcher.runtime.graphs else 0 if searcher.route.name == COMPILED else 1
         for block in list(blocks) * passes:
             searcher(block)
-    clock, order = _clock(sides[0][0]), list(range(len(sides)))
+    on_cpu = sides[0][0].runtime.device.type == "cpu"
+    timed, order = Stopwatch(on_cpu and torch.get_num_threads() == 1), list(range(len(sides)))
     while True:
         seconds = [0.0] * len(sides)
         for index in range(len(sides[0][1])):
             for side in order:
                 searcher, blocks = sides[side]
-                began = clock()
-                searcher(blocks[index])
-                seconds[side] += clock() - began
+                seconds[side] += timed(searcher, blocks[index])
             order.reverse()  # neither side always finds the caches as the other left them
         yield seconds
