@@ -1,5 +1,6 @@
 # Li et al. (2024) on CoGnition En-Zh: compounds that training never saw. See docs/studies.md.
 name: cognition
+preset: classic
 source: en
 target: zh
 train: {download: cognition-en-zh/train}

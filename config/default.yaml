@@ -1,5 +1,6 @@
 # The default study: every method, on a synthetic language pair that needs no network.
 name: default
+preset: classic
 source: qaa
 target: qab
 train: {synthetic: 12000}

@@ -1,5 +1,6 @@
 # ARF-NAT (doi:10.3233/JIFS-211105) on IWSLT14 De-En, with its ablation and sweep. See docs/studies.md.
 name: iwslt14-de-en
+preset: classic
 source: de
 target: en
 train: {download: iwslt14-de-en/train}

@@ -1,5 +1,6 @@
 # Every method on Multi30k De-En, at the size of multi30k-cpu.
 name: multi30k-cpu-all
+preset: classic
 source: de
 target: en
 train: {download: multi30k-de-en/train}

@@ -1,5 +1,6 @@
 # natlab's own methods on Multi30k De-En: the models of multi30k-cpu-all, trained for longer.
 name: multi30k-cpu-beyond
+preset: classic
 source: de
 target: en
 train: {download: multi30k-de-en/train}

@@ -1,5 +1,6 @@
 # Multi30k De-En at a size that two cores can train.
 name: multi30k-cpu
+preset: classic
 source: de
 target: en
 train: {download: multi30k-de-en/train}

@@ -1,5 +1,6 @@
 # The De-En outputs released with Li et al. (2024), and WMT21 submissions. Nothing is trained.
 name: published-de-en
+preset: classic
 source: de
 target: en
 tests:

@@ -1,5 +1,6 @@
 # ARF-NAT (doi:10.3233/JIFS-211105) on WMT14 De-En. See docs/studies.md.
 name: wmt14-de-en
+preset: classic
 source: de
 target: en
 train: {download: wmt14-en-de/train}

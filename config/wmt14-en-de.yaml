@@ -1,5 +1,6 @@
 # ARF-NAT (doi:10.3233/JIFS-211105) on WMT14 En-De. See docs/studies.md.
 name: wmt14-en-de
+preset: classic
 source: en
 target: de
 train: {download: wmt14-en-de/train}

@@ -1,5 +1,6 @@
 # Li et al. (2024) on WMT16 En-Ro: every system, raw and distilled. See docs/studies.md.
 name: wmt16-en-ro
+preset: classic
 source: en
 target: ro
 train: {download: wmt16-en-ro/train}

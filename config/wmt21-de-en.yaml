@@ -1,5 +1,6 @@
 # Li et al. (2024) on WMT21 De-En, with domains, noise and an MQM sheet. See docs/studies.md.
 name: wmt21-de-en
+preset: classic
 source: de
 target: en
 train: {download: wmt21-de-en/train}

@@ -8,8 +8,9 @@ from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
 from natlab.data.bpe import Bpe, learn_codes
+from natlab.data.options import TextOptions
 from natlab.data.read import read_lines
-from natlab.data.tokenise import TextOptions, Tokeniser
+from natlab.data.tokenise import Tokeniser
 from natlab.data.vocabulary import FIRST_WORD, UNK, Vocabulary
 from natlab.errors import UserError
 from natlab.files import write_lines

@@ -7,9 +7,11 @@ from typing import Any, Literal
 
 from natlab.config.cluster import ClusterEntry
 from natlab.config.evaluations import Metric, MqmEntry, NoiseEntry
+from natlab.config.presets import USUAL, Preset
 from natlab.data.bpe import BpeOptions
 from natlab.data.filter import FilterOptions
-from natlab.data.tokenise import UNSPACED, TextOptions, base_language
+from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.options import TextOptions
 from natlab.engine.options import InferenceOptions
 from natlab.evaluation.gemba import GembaOptions
 from natlab.evaluation.lengths import LengthOptions
@@ -76,6 +78,7 @@ class StudyEntry:
     target: str
     tests: Settings
     systems: Settings
+    preset: Preset = USUAL
     train: Any = None
     valid: Any = None
     seed: int = 1

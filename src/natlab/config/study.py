@@ -7,6 +7,7 @@ from typing import Any
 
 from natlab.config.evaluations import VALID, MqmEntry, SpeedEntry, SweepEntry, known
 from natlab.config.file import locate, read_yaml
+from natlab.config.presets import PRESETS, USUAL
 from natlab.config.schema import StudyEntry, check_names
 from natlab.config.systems import Systems
 from natlab.config.texts import Texts, existing
@@ -22,7 +23,7 @@ from natlab.settings import Key, SettingError, checked
 class Study:
     def __init__(self, values: Any) -> None:
         self.values = values
-        self.entry = entry = checked(StudyEntry, values)
+        self.entry = entry = checked(StudyEntry, _over_preset(values))
         check_names([entry.name], ("name",))
         check_names(entry.tests, ("tests",))
         checked(ModelOptions, entry.model, ("model",))
@@ -155,6 +156,15 @@ def _merged(base: Any, over: Any) -> Any:
     if isinstance(base, Mapping) and isinstance(over, Mapping):
         return {**base, **{key: _merged(base.get(key), value) for key, value in over.items()}}
     return over
+
+
+def _over_preset(values: Any) -> Any:
+    """What is wrong with `values` is left for `checked` to name."""
+    if not isinstance(values, Mapping):
+        return values
+    defaults = PRESETS.get(str(values.get("preset", USUAL)), {})
+    bare = {key: {} for key in defaults if values.get(key) is None}  # as in `text:` alone
+    return _merged(defaults, {**values, **bare})
 
 
 def load_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:

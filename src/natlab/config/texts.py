@@ -9,9 +9,9 @@ from typing import Any
 from natlab.config.evaluations import CterEntry
 from natlab.data.codec import Languages
 from natlab.data.downloads import DOWNLOADS, data_folder, fetch
+from natlab.data.language_codes import base_language
 from natlab.data.parts import Part, columns_of, has_reference, has_source
 from natlab.data.synthetic import Domain
-from natlab.data.tokenise import base_language
 from natlab.errors import suggest
 from natlab.settings import Key, SettingError, checked
 

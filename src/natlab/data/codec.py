@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from natlab.data.bpe import Bpe
-from natlab.data.tokenise import SPACE, UNKNOWN_WORD, TextOptions, Tokeniser
+from natlab.data.options import TextOptions
+from natlab.data.tokenise import SPACE, UNKNOWN_WORD, Tokeniser
 from natlab.data.vocabulary import SPECIAL_NAMES, UNK, Vocabulary
 from natlab.files import copy, digest, read_json, write_json
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from natlab.data.codec import Languages
 from natlab.data.language import LanguageCheck
-from natlab.data.tokenise import base_language, count_words
+from natlab.data.language_codes import base_language
+from natlab.data.words import count_words
 
 REASONS = ("empty", "too_long", "length_ratio", "copied", "held_out", "duplicate", "language")
 LONGEST_MEAN_WORD = 25  # a line of few but endless words is over-long too

@@ -3,7 +3,8 @@
 import random
 from typing import Literal
 
-from natlab.data.tokenise import UNKNOWN_WORD, UNSPACED, base_language
+from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.tokenise import UNKNOWN_WORD
 
 Kind = Literal["delete", "replace", "swap", "shuffle"]
 REACH = 3  # how far a word may move

@@ -1,43 +1,20 @@
 """From text to tokens and back. A token never holds white space."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import regex
 
-UNSPACED = frozenset({"bo", "dz", "ja", "km", "lo", "my", "th", "yue", "zh"})
-# Of the languages whose rules differ most from the defaults.
-THREE_LETTERS = {
-    "bod": "bo", "ces": "cs", "cmn": "zh", "deu": "de", "dzo": "dz", "eng": "en", "fra": "fr",
-    "ita": "it", "jpn": "ja", "khm": "km", "kor": "ko", "lao": "lo", "mya": "my", "por": "pt",
-    "ron": "ro", "rus": "ru", "spa": "es", "tha": "th", "zho": "zh",
-}  # fmt: skip
+from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.options import TextOptions
+from natlab.data.words import count_words as count_words
+
 SPACE = "▁"
 UNKNOWN_WORD = "\u2047"  # in a source to translate, this word is the UNK id
-CHARACTERS_PER_WORD = 2  # in a language written without spaces
 # A run of letters or one punctuation mark, with the space before it. BPE finds the words;
 # the cap keeps its cost, which grows with the square of a token's length, in bounds.
 CHUNK = regex.compile(r" ?(?:\p{P}|[^ \p{P}]{1,24})")
-
-
-def base_language(code: str) -> str:
-    """`pt` for `pt-BR`, `PT_br` or `por`."""
-    language = code.lower().replace("_", "-").partition("-")[0]
-    return THREE_LETTERS.get(language, language)
-
-
-@dataclass(frozen=True, kw_only=True)
-class TextOptions:
-    lowercase: bool = False  # train, translate and score without case
-    tokenised: bool = False  # the files are tokenised already: split at spaces, join with spaces
-
-
-def count_words(line: str, language: str, options: TextOptions) -> float:
-    if base_language(language) in UNSPACED and not options.tokenised:
-        return len(line) / CHARACTERS_PER_WORD
-    return len(line.split())
 
 
 class Tokeniser:

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise
 
 from natlab.data.codec import Languages
-from natlab.data.tokenise import UNSPACED, base_language
+from natlab.data.language_codes import UNSPACED, base_language
 from natlab.evaluation.measure import Measured
 from natlab.evaluation.surface import moses_tokens
 

@@ -11,7 +11,7 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from natlab.data.codec import Languages
-from natlab.data.tokenise import UNSPACED, base_language
+from natlab.data.language_codes import UNSPACED, base_language
 from natlab.errors import UserError
 from natlab.evaluation.measure import Measured
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from natlab.data.language_codes import UNSPACED, base_language
 from natlab.data.read import read_own_tsv
 from natlab.data.sets import TextSet
-from natlab.data.tokenise import UNSPACED, base_language
 from natlab.publish.results import Results
 
 TRANSLATIONS = 30_000  # shown for the first test set; the others share half as many

@@ -14,7 +14,7 @@ from typing import Any
 from natlab.data.downloads.download import Job
 from natlab.data.downloads.transfer import upstream
 from natlab.data.downloads.unpack import unpack, unpack_one
-from natlab.data.tokenise import base_language
+from natlab.data.language_codes import base_language
 from natlab.errors import UserError
 
 

@@ -1,0 +1,9 @@
+"""A study's `text` settings."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions:
+    lowercase: bool = False  # train, translate and score without case
+    tokenised: bool = False  # the files are tokenised already: split at spaces, join with spaces
