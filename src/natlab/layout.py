@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RESULTS = Path("results")
-SCORE_CACHE = RESULTS / ".scores.sqlite"  # shared by the studies of a folder
+SCORE_CACHE = RESULTS / ".scores"  # shared by the studies of a folder
 SHARD_FORMS = ("raw", "dropped", "text", "tokens", "counts", "ids")  # a teacher's start at text
 TRAIN = "train"  # the corpus that the study names; the others are distilled or brought
 

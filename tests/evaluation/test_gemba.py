@@ -40,7 +40,7 @@ def server(monkeypatch):
 def judge(tmp_path):
     def scores(segments, target="en", **options):
         options = GembaOptions(**{"model": "judge", "concurrency": 1} | options)
-        return gemba_scores(segments, "de", target, options, tmp_path / "scores.db")[0]
+        return gemba_scores(segments, "de", target, options, tmp_path / "scores")[0]
 
     return scores
 
@@ -151,6 +151,48 @@ def test_no_score_is_retried_warmer_then_missing_and_not_cached(judge, server, c
     assert "no score for 1 of 1" in caplog.text
     assert judge(ONE) == [75]
     assert [request.body["temperature"] for request in server.requests] == [0, 0.4, 0.8, 0, 0.4]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        fault(400, "Your prompt was flagged.", "invalid_prompt"),
+        fault(400, code="content_policy_violation"),
+        fault(400, code="context_length_exceeded"),
+        fault(400, "This model's maximum context length is 2048 tokens.", 400),
+        fault(400, "the request exceeds the available context size", 400),
+        fault(403, "This model requires moderation. Your input was flagged.", 403),
+        Reply("<html>Request Entity Too Large</html>", 413),
+    ],
+)
+def test_a_refused_sentence_is_missing_and_the_others_are_judged(judge, server, caplog, reply):
+    server.answer = lambda request: reply if request.prompt.count("!") == 2 else "75"
+    assert judge(SEGMENTS, concurrency=3) == [75, 75, None] + [75] * 5
+    assert f"For the last, it answered with HTTP {reply.status} (" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "Only the default (1) is supported.", "param": "temperature"},
+        {"message": "Unsupported parameter: 'temperature'.", "code": "unsupported_parameter"},
+    ],
+)
+def test_a_judge_that_refuses_temperatures_is_left_to_its_own(server, tmp_path, error):
+    refusal = Reply({"error": error}, 400)
+    server.answer = lambda request: refusal if request.body.get("temperature", 1) != 1 else "75"
+    arguments = SEGMENTS, "de", "en", GembaOptions(model="judge", concurrency=2), tmp_path
+    scores, signature = gemba_scores(*arguments)
+    assert scores == [75] * 8 and signature.endswith("|temp:default")
+    assert (sent := len(server.requests)) <= 8 + 2
+    assert gemba_scores(*arguments) == (scores, signature)
+    assert len(server.requests) == sent
+
+
+def test_a_judge_that_refuses_only_a_later_temperature_stops(judge, server):
+    server.answer = in_turn("Quite good.", fault(400, "temperature must be at most 1"))
+    with pytest.raises(UserError, match="at most 1"):
+        judge(ONE, temperatures=(0, 1.5))
 
 
 @pytest.mark.parametrize(
@@ -283,14 +325,15 @@ def test_the_cap_counts_retries(judge, server, reply):
 def test_an_echoed_key_goes_nowhere(server, tmp_path, caplog, reply):
     caplog.set_level(logging.DEBUG)
     server.answer = in_turn(f"75\n{KEY}", reply)
-    arguments = "de", "en", GembaOptions(model="judge", retries=1), tmp_path / "scores.db"
+    arguments = "de", "en", GembaOptions(model="judge", retries=1), tmp_path / "scores"
     _, signature = gemba_scores(ONE, *arguments)
     with pytest.raises(UserError) as caught:
         gemba_scores(SEGMENTS[:2], *arguments)
     assert server.requests[0].authorization == f"Bearer {KEY}"
     assert signature.startswith("GEMBA-DA|model:judge|host:127.0.0.1|ref:yes|")
     shown = [signature, caplog.text, *traceback.format_exception(caught.value)]
-    assert KEY[:12] not in "".join(shown) + arguments[-1].read_text("latin-1")
+    (cached,) = arguments[-1].iterdir()
+    assert KEY[:12] not in "".join(shown) + cached.read_text()
 
 
 def test_which_endpoints_need_a_key(judge, server, monkeypatch):

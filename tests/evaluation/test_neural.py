@@ -87,7 +87,7 @@ def hub(request, tmp_path, monkeypatch):
 def score(models, tmp_path):
     def score(metric, model, segments=SEGMENTS, device="cpu", batch_size=3):
         options = NeuralOptions(model=model and str(model), batch_size=batch_size)
-        return neural_scores(metric, segments, options, tmp_path / "scores.sqlite", device)
+        return neural_scores(metric, segments, options, tmp_path / "scores", device)
 
     return score
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import random
+import re
 import threading
 import time
 from collections.abc import Mapping
@@ -22,6 +23,12 @@ ADVICE = {
     403: "Check that the key may use this model.",
     404: "Check model and base_url, which usually ends in /v1.",
 }
+# How hosts say that they refuse one text, for what it says or for its length.
+REFUSED_TEXT = re.compile(
+    r"invalid_prompt|content_filter|content_policy|data_inspection|moderation"
+    r"|context[ _](length|size|window)|above_max_length|prompt is too long",
+    re.IGNORECASE,
+)
 
 
 def asked_wait(headers: Mapping[str, str]) -> float | None:
@@ -44,6 +51,17 @@ def _text(choice: dict[str, Any]) -> str | None:
     return message["content"] if isinstance(message.get("content"), str) else None
 
 
+def _said(error: openai.APIStatusError) -> str:
+    words = error.body.get("message") if isinstance(error.body, dict) else error.body
+    return words if isinstance(words, str) else ""
+
+
+def _complaint(error: openai.APIStatusError) -> str:
+    """All that the server says against a request's content; nothing for other faults."""
+    about_content = error.status_code in (400, 403, 413, 422)
+    return f"{error.code} {error.type} {error.param} {_said(error)}" if about_content else ""
+
+
 class Chat:
     """Once stopped, it starts no request; those under way still return their answers."""
 
@@ -63,27 +81,43 @@ class Chat:
         )
         self.key, self.max_requests, self.retries = key, max_requests, retries
         self.requests = 0
+        self.refusal: str | None = None  # how the latest text was refused
+        self.takes_temperature: bool | None = None  # None until the server has shown it
         self.stopped, self.lock = threading.Event(), threading.Lock()
 
-    def ask(self, prompt: str, **settings: Any) -> str | None:
-        """The model's answer; None if it gave no whole one, or if the chat was stopped."""
+    def ask(self, prompt: str, temperature: float | None, **settings: Any) -> str | None:
+        """The model's answer; None if it gave no whole one, or if the chat was stopped.
+
+        Reasoning models refuse any temperature but their own, and are then asked without one.
+        """
+        if self.takes_temperature is False:
+            temperature = None
+        chosen = settings | ({} if temperature is None else {"temperature": temperature})
         for attempt in range(self.retries + 1):
             if not self._may_send():
                 return None
             wait = None
             try:
                 reply = self.client.chat.completions.with_raw_response.create(
-                    messages=[{"role": "user", "content": prompt}], **settings
+                    messages=[{"role": "user", "content": prompt}], **chosen
                 )
             except openai.APIStatusError as error:
-                if error.code == "content_filter":  # some hosts refuse one text with a 400
+                complaint = _complaint(error)
+                if error.status_code == 413 or REFUSED_TEXT.search(complaint):
+                    self.refusal = self._describe(error)
                     return None
+                untried = temperature is not None and not self.takes_temperature
+                if untried and "temperature" in complaint.lower():
+                    self.takes_temperature = False
+                    return self.ask(prompt, None, **settings)
                 problem, wait = self._diagnose(error), asked_wait(error.response.headers)
             except openai.APITimeoutError:
                 problem = "did not answer in time. Check base_url, or raise timeout."
             except openai.APIConnectionError:
                 problem = "could not be reached. Check base_url, and that the server runs."
             else:
+                if self.takes_temperature is None:
+                    self.takes_temperature = True
                 with suppress(ValueError, LookupError, TypeError, AttributeError):
                     return _text(json.loads(reply.text)["choices"][0])
                 problem = "sent something other than a chat completion. Check base_url."
@@ -107,15 +141,17 @@ class Chat:
             self.requests += 1
             return True
 
-    def _diagnose(self, error: openai.APIStatusError) -> str:
-        """Describe a fault that may pass, and raise any other."""
-        status = error.status_code
-        problem = f"answered with HTTP {status}"
-        words = error.body.get("message") if isinstance(error.body, dict) else error.body
+    def _describe(self, error: openai.APIStatusError) -> str:
+        problem = f"answered with HTTP {error.status_code}"
         # A 401 tends to quote a part of the key, which no replacing would find.
-        if isinstance(words, str) and words and status != 401:
+        if (words := _said(error)) and error.status_code != 401:
             words = words.replace(self.key, "[key]") if self.key else words
             problem += f" ({' '.join(words.split())[:300]})"
+        return problem
+
+    def _diagnose(self, error: openai.APIStatusError) -> str:
+        """Describe a fault that may pass, and raise any other."""
+        status, problem = error.status_code, self._describe(error)
         if "insufficient_quota" in (error.code, error.type):
             status = 402
         if status in (408, 409, 429) or status >= 500:

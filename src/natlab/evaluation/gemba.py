@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -75,6 +75,7 @@ class GembaOptions:
     base_url: str | None = None  # None: OPENAI_BASE_URL, or else OpenAI's own
     key_variable: str = OPENAI_KEY  # the environment variable that holds the key
     use_reference: bool = True
+    tests: tuple[str, ...] = ()  # the test sets to judge; none is all
     concurrency: int = 8  # requests under way at once
     max_requests: int = 10_000  # for each call, retries included
     retries: int = 6  # of a request that meets a rate limit, or a fault of the server or network
@@ -103,18 +104,22 @@ class GembaOptions:
             raise ValueError("temperatures must list one or more numbers from 0 to 2")
 
 
-def _endpoint(options: GembaOptions) -> tuple[str, str | None]:
-    """The address and the key, if there is one."""
+def _url(options: GembaOptions) -> str:
     url = options.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
     if not _is_plain_url(url):
         raise UserError(f"The environment variable OPENAI_BASE_URL {URL_RULE}.")
-    name = options.key_variable
+    return url.rstrip("/")
+
+
+def _endpoint(options: GembaOptions) -> tuple[str, str | None]:
+    """The address and the key, if there is one."""
+    url, name = _url(options), options.key_variable
     key = os.environ.get(name, "").strip()
     if not key and (name != OPENAI_KEY or urlsplit(url).hostname == urlsplit(OPENAI_URL).hostname):
         raise UserError(f"GEMBA needs a key. Put it in the environment variable {name}.")
     if not re.fullmatch(r"[!-~]*", key):
         raise UserError(f"The key in {name} has spaces or unusual characters. Copy it again.")
-    return url.rstrip("/"), key or None
+    return url, key or None
 
 
 def check_gemba(options: GembaOptions) -> None:
@@ -158,6 +163,30 @@ def parse_score(answer: str) -> float | None:
     return None
 
 
+class Answers:
+    """The scores that one judge has given to one wording of the question."""
+
+    def __init__(self, source: str, target: str, options: GembaOptions, cache: Path) -> None:
+        self.names = [language_name(code, options.language_names) for code in (source, target)]
+        self.wording = fingerprint(prompt(Segment("", "", ""), *self.names))
+        judge = ["gemba-da", _url(options), options.model, self.wording]
+        # Only the first temperature, so that adding one to rescue missing segments costs no others.
+        self.at_ours = ScoreCache(cache, [*judge, options.temperatures[0]])
+        self.at_its_own = ScoreCache(cache, [*judge, None])  # from a judge that refuses ours
+
+    def get(self, segments: Collection[Segment]) -> dict[Segment, float]:
+        return self.at_its_own.get(segments) | self.at_ours.get(segments)
+
+
+def check_requests(needed: int, options: GembaOptions) -> None:
+    if needed > options.max_requests:
+        raise UserError(
+            f"GEMBA has up to {needed:,} new segments to judge, and gemba.max_requests is "
+            f"{options.max_requests:,}. Nothing was sent. Raise max_requests to at least "
+            f"{needed:,}, with some room for retries, or name fewer test sets in gemba.tests."
+        )
+
+
 def gemba_scores(
     segments: Sequence[Segment], source: str, target: str, options: GembaOptions, cache: Path
 ) -> tuple[list[float | None], str]:
@@ -169,32 +198,27 @@ def gemba_scores(
     if any(segment.source is None for segment in segments):
         raise UserError("GEMBA cannot judge translations without their sources.")
     url, key = _endpoint(options)
-    names = [language_name(code, options.language_names) for code in (source, target)]
-    wording = fingerprint(prompt(Segment("", "", ""), *names))
-    # Only the first temperature, so that adding one to rescue missing segments costs no others.
-    store = ScoreCache(cache, ["gemba-da", url, options.model, wording, options.temperatures[0]])
-    scores = store.get(segments)
-    new = {segment: prompt(segment, *names) for segment in segments if segment not in scores}
-    if len(new) > options.max_requests:
-        raise UserError(
-            f"GEMBA has {len(new):,} new segments to judge, and max_requests is "
-            f"{options.max_requests:,}. Nothing was sent. Raise max_requests to at least "
-            f"{len(new):,}, with some room for retries."
-        )
+    answers = Answers(source, target, options, cache)
+    scores = answers.get(segments)
+    new = {s: prompt(s, *answers.names) for s in segments if s not in scores}
+    check_requests(len(new), options)
     if new:
-        scores |= _judge(new, url, key, options, store)
+        scores |= _judge(new, url, key, options, answers)
     found = [scores.get(segment) for segment in segments]
     if missing := found.count(None):
         logging.warning(f"The judge gave no score for {missing:,} of {len(found):,} segments.")
+    at_ours = len(answers.at_ours.get(scores))
+    temperatures = [f"{value:g}" for value in options.temperatures if at_ours or not scores]
+    temperatures += ["default"] * (at_ours < len(scores))
     return found, (
         f"GEMBA-DA|model:{options.model}|host:{urlsplit(url).hostname}"
-        f"|ref:{'yes' if options.use_reference else 'no'}|prompt:{wording[:8]}"
-        f"|temp:{','.join(f'{value:g}' for value in options.temperatures)}"
+        f"|ref:{'yes' if options.use_reference else 'no'}|prompt:{answers.wording[:8]}"
+        f"|temp:{','.join(temperatures)}"
     )
 
 
 def _judge(
-    prompts: dict[Segment, str], url: str, key: str | None, options: GembaOptions, store: ScoreCache
+    prompts: dict[Segment, str], url: str, key: str | None, options: GembaOptions, answers: Answers
 ) -> dict[Segment, float]:
     from natlab.evaluation.chat import Chat  # openai is slow to import
 
@@ -211,8 +235,9 @@ def _judge(
     def judge(segment: Segment) -> None:
         try:
             for value in options.temperatures:
-                answer = chat.ask(prompts[segment], model=options.model, temperature=value, **limit)
+                answer = chat.ask(prompts[segment], value, model=options.model, **limit)
                 if (score := parse_score(answer or "")) is not None:
+                    store = answers.at_ours if chat.takes_temperature else answers.at_its_own
                     store.put({segment: score})
                     scores[segment] = score
                     return
@@ -229,5 +254,9 @@ def _judge(
     except UserError as error:
         kept = f"{len(scores):,} of {len(prompts):,} new segments were scored, and are kept."
         raise UserError(f"GEMBA stopped. {error} {kept}") from None
+    if chat.refusal:
+        logging.warning(f"The judge refused some texts. For the last, it {chat.refusal}.")
+    if chat.takes_temperature is False:
+        logging.warning("The judge refuses the study's temperatures, so it was left to its own.")
     logging.info(f"GEMBA sent {chat.requests:,} requests for {len(prompts):,} new segments.")
     return scores

@@ -112,7 +112,7 @@ def check_neural(metric: Metric, options: NeuralOptions) -> None:
 def neural_scores(
     metric: Metric, segments: Sequence[Segment], options: NeuralOptions, cache: Path, device: str
 ) -> tuple[list[float], str]:
-    """Each segment's score times 100, and a signature. `cache` is a ScoreCache's file.
+    """Each segment's score times 100, and a signature. `cache` is a ScoreCache's folder.
 
     With no segments, it only downloads the model, for a later job that has no network.
     """
