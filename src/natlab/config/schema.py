@@ -10,7 +10,7 @@ from natlab.config.evaluations import Metric, MqmEntry, NoiseEntry
 from natlab.config.presets import USUAL, Preset
 from natlab.data.bpe import BpeOptions
 from natlab.data.filter import FilterOptions
-from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.language_codes import is_unspaced
 from natlab.data.options import TextOptions
 from natlab.engine.options import InferenceOptions
 from natlab.evaluation.gemba import GembaOptions
@@ -127,7 +127,7 @@ class StudyEntry:
             raise ValueError(
                 "metrics has gemba, which has no default judge. Add gemba: {model: NAME}"
             )
-        unspaced = base_language(self.target) in UNSPACED and not self.text.tokenised
+        unspaced = is_unspaced(self.target) and not self.text.tokenised
         if unspaced and any("moses" in metric for metric in self.metrics):
             raise ValueError("metrics has Moses BLEU, which needs spaces between words. Use bleu")
         if self.seed < 0:

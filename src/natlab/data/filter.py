@@ -9,10 +9,9 @@ from itertools import compress
 
 import numpy as np
 
+from natlab.data.classic import classic_language, classic_words
 from natlab.data.codec import Languages
 from natlab.data.language import LanguageCheck
-from natlab.data.language_codes import base_language
-from natlab.data.words import count_words
 
 REASONS = ("empty", "too_long", "length_ratio", "copied", "held_out", "duplicate", "language")
 LONGEST_MEAN_WORD = 25  # a line of few but endless words is over-long too
@@ -71,11 +70,11 @@ class PairFilter:
         self.options = options
         self.held_out = held_out
         self.text = languages.text
-        self.languages = base_language(languages.source), base_language(languages.target)
+        self.languages = classic_language(languages.source), classic_language(languages.target)
         self.check = LanguageCheck(self.languages) if options.language else None
 
     def _words(self, line: str, language: str) -> float:
-        return max(count_words(line, language, self.text), len(line) / LONGEST_MEAN_WORD)
+        return max(classic_words(line, language, self.text), len(line) / LONGEST_MEAN_WORD)
 
     def reasons(self, pairs: Sequence[tuple[str, str, bool]]) -> list[str | None]:
         """Of each source and target, with single spaces and none at the ends, and whether the two

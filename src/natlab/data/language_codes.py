@@ -1,15 +1,66 @@
-"""What a language's code says about its text."""
+"""What a language's code says about its text, by langcodes."""
 
-UNSPACED = frozenset({"bo", "dz", "ja", "km", "lo", "my", "th", "yue", "zh"})
-# Of the languages whose rules differ most from the defaults.
-THREE_LETTERS = {
-    "bod": "bo", "ces": "cs", "cmn": "zh", "deu": "de", "dzo": "dz", "eng": "en", "fra": "fr",
-    "ita": "it", "jpn": "ja", "khm": "km", "kor": "ko", "lao": "lo", "mya": "my", "por": "pt",
-    "ron": "ro", "rus": "ru", "spa": "es", "tha": "th", "zho": "zh",
-}  # fmt: skip
+import re
+from contextlib import suppress
+from functools import cache
+
+from langcodes import Language, tag_is_valid
+from langcodes.data_dicts import MACROLANGUAGES
+
+# ISO 15924's names for the scripts that put no spaces between words.
+UNSPACED_SCRIPTS = frozenset(
+    {"Hani", "Hans", "Hant", "Jpan", "Hira", "Kana", "Yiii"}
+    | {"Khmr", "Lana", "Laoo", "Mymr", "Tale", "Talu", "Tavt", "Thai", "Tibt"}
+)
+
+
+@cache
+def _language(code: str) -> Language | None:
+    """People also write a language's name, and a country's code such as `cn` or `jp`."""
+    first, *rest = re.split("[-_]", code.lower())
+    found = None
+    if len(first) > 3:
+        with suppress(LookupError):
+            found = Language.find(first)
+    elif tag_is_valid(first):
+        found = Language.get(first)
+    elif len(first) == 2 and first != "zz" and tag_is_valid(f"und-{first}"):
+        likely = Language.make(territory=first.upper()).maximize()
+        found = Language.make(likely.language) if likely.language != "en" else None
+    if not found or not found.language:
+        return None
+    scripts = [part.title() for part in rest if len(part) == 4 and tag_is_valid(f"und-{part}")]
+    script = scripts[0] if scripts else found.script
+    return Language.make(found.prefer_macrolanguage().language, script=script)
 
 
 def base_language(code: str) -> str:
-    """`pt` for `pt-BR`, `PT_br` or `por`."""
-    language = code.lower().replace("_", "-").partition("-")[0]
-    return THREE_LETTERS.get(language, language)
+    """`pt` for `pt-BR`, `PT_br`, `por` or `portuguese`. A code that names no language stays."""
+    found = _language(code)
+    return str(found.language) if found else re.split("[-_]", code.lower())[0]
+
+
+def is_real(code: str) -> bool:
+    """False for what names no language, and for `qaa` to `qtz`, which are kept for private use."""
+    return bool(_language(code)) and not re.fullmatch("q[a-t][a-z]", base_language(code))
+
+
+def family(code: str) -> str:
+    """One name for the varieties of a language: Kurmanji and Sorani, or Bokmål and Nynorsk."""
+    base = base_language(code)
+    return MACROLANGUAGES.get(base, base)
+
+
+def script(code: str) -> str | None:
+    """The script that a code states, or else its language's usual one."""
+    found = _language(code)
+    return found.maximize().script if found else None
+
+
+def is_unspaced(code: str) -> bool:
+    return script(code) in UNSPACED_SCRIPTS
+
+
+def english_name(code: str) -> str:
+    """In English. A code that names no language stands for itself."""
+    return Language.make(base_language(code)).display_name() if is_real(code) else f"'{code}'"

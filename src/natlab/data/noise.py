@@ -3,7 +3,7 @@
 import random
 from typing import Literal
 
-from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.language_codes import is_unspaced
 from natlab.data.tokenise import UNKNOWN_WORD
 
 Kind = Literal["delete", "replace", "swap", "shuffle"]
@@ -29,6 +29,6 @@ def corrupt(words: list[str], kind: Kind, rate: float, rng: random.Random) -> li
 
 def add_noise(lines: list[str], language: str, kind: Kind, rate: float, seed: int) -> list[str]:
     """Without spaces to go by, a character counts as a word."""
-    rng, spaced = random.Random(f"{kind}/{seed}"), base_language(language) not in UNSPACED
+    rng, spaced = random.Random(f"{kind}/{seed}"), not is_unspaced(language)
     split, glue = (str.split, " ") if spaced else (list, "")
     return [glue.join(corrupt(split(line), kind, rate, rng)) for line in lines]

@@ -6,9 +6,10 @@ from typing import Any
 
 import regex
 
-from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.classic import UNSPACED, classic_language
+from natlab.data.classic import classic_words as count_words  # noqa: F401
+from natlab.data.language_codes import base_language as base_language
 from natlab.data.options import TextOptions
-from natlab.data.words import count_words as count_words
 
 SPACE = "▁"
 UNKNOWN_WORD = "\u2047"  # in a source to translate, this word is the UNK id
@@ -21,7 +22,7 @@ class Tokeniser:
     """Moses rules, or for a language written without spaces, chunks that join back exactly."""
 
     def __init__(self, language: str, options: TextOptions) -> None:
-        self.language = base_language(language)
+        self.language = classic_language(language)
         self.options = options
 
     @cached_property

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise
 
 from natlab.data.codec import Languages
-from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.language_codes import is_unspaced
 from natlab.evaluation.measure import Measured
 from natlab.evaluation.surface import moses_tokens
 
@@ -23,7 +23,7 @@ def repeated_ngrams(tokens: list[str]) -> list[int]:
 
 
 def repetition(lines: list[str], languages: Languages) -> dict[str, Measured]:
-    if base_language(languages.target) in UNSPACED and not languages.text.tokenised:
+    if is_unspaced(languages.target) and not languages.text.tokenised:
         unit, rows = "char", [list("".join(line.split())) for line in lines]
     else:
         unit = "space" if languages.text.tokenised else "moses"

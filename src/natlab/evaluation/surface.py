@@ -11,7 +11,7 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 
 from natlab.data.codec import Languages
-from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.language_codes import base_language, is_unspaced
 from natlab.errors import UserError
 from natlab.evaluation.measure import Measured
 
@@ -79,7 +79,8 @@ class Scorer:
         else:
             # sacreBLEU has word splitters for Chinese and Japanese. Other unspaced scripts would
             # get 13a, which takes a whole clause for one word.
-            tokenize = "char" if language in UNSPACED - {"zh", "ja"} else None
+            by_character = is_unspaced(languages.target) and language not in ("zh", "ja")
+            tokenize = "char" if by_character else None
             self.metric = BLEU(
                 lowercase=lowercase,
                 force=True,  # tokenised text is a choice here, and no cause for a warning

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from natlab.data.language_codes import UNSPACED, base_language
+from natlab.data.language_codes import is_unspaced
 from natlab.data.read import read_own_tsv
 from natlab.data.sets import TextSet
 from natlab.publish.results import Results
@@ -85,8 +85,5 @@ def browser_data(results: Results) -> dict[str, Any]:
         _test(results, t, TRANSLATIONS // 2 // len(others), GRAPHS // 2 // len(others))
         for t in others
     ]
-    unspaced = (
-        base_language(results.study["target"]) in UNSPACED
-        and not results.study["text"]["tokenised"]
-    )
+    unspaced = is_unspaced(results.study["target"]) and not results.study["text"]["tokenised"]
     return {"tests": [test for test in tests if test], "unspaced": unspaced}
