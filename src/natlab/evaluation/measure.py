@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from natlab.evaluation.formulas import bleu, chrf
 from natlab.files import check_format, replacing
 
 FORMAT = 1
@@ -50,8 +51,9 @@ class Measured:
     def from_sums(self, sums: np.ndarray) -> np.ndarray:  # [samples, numbers] -> [samples]
         if self.kind in ("mean", "sum"):
             return sums[:, 0] / sums[:, 1] if self.kind == "mean" else sums[:, 0]
-        compute = _sacrebleu(self.kind)._compute_score_from_stats
-        return np.array([compute(row).score for row in sums.tolist()])
+        if len(sums) == 1:  # a score that is reported is sacreBLEU's own, to the last bit
+            return np.array([_sacrebleu(self.kind)._compute_score_from_stats(*sums.tolist()).score])
+        return bleu(sums) if self.kind == "bleu" else chrf(sums)
 
     def over(self, rows: np.ndarray | bool = True) -> float | None:
         """The score of the rows marked True; None if none of them has one."""

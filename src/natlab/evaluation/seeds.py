@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, variance
 
-LEVEL = 0.05  # a few seeds seldom reach the bootstrap's 0.01
+LEVEL = 0.05  # a few seeds seldom reach the sentences' 0.01
 
 
 def gap(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
@@ -19,6 +19,7 @@ def gap(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
         (variance(side) / len(side), len(side) - 1) for side in (ours, theirs) if len(side) > 1
     ]
     if not (total := sum(error for error, _ in errors)):
-        return delta, float(not delta)
+        # With no spread there is no t. This is the chance of seeds falling so neatly apart.
+        return delta, 2 / math.comb(len(ours) + len(theirs), len(ours)) if delta else 1.0
     freedom = total**2 / sum(error**2 / count for error, count in errors)
     return delta, 2 * float(stdtr(freedom, -abs(delta) / math.sqrt(total)))

@@ -139,7 +139,7 @@ def _significance(results: Results) -> Blocks:
                 f"Differences on {test}", plots.intervals(panels), test != results.main_tests[0]
             )
             header = ["Pair", "Metric", "Difference", "Low", "High", "p"]
-            yield Table(f"Paired bootstrap on {test}", header, rows, folded=True)
+            yield Table(f"Paired tests on {test}", header, rows, folded=True)
 
 
 def _seeds(results: Results) -> Blocks:

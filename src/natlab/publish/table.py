@@ -26,9 +26,9 @@ def _column(results: Results, test: str, metric: str, systems: list[str]) -> lis
     marks, hints = {}, {}
     for row in tested:
         marks[row["system"]] = (BETTER if sign * row["delta"] > 0 else WORSE) * (row["p"] < LEVEL)
-        interval = f"{row['low']:+.2f} to {row['high']:+.2f}"
+        interval = "" if row["low"] is None else f" ({row['low']:+.2f} to {row['high']:+.2f})"
         hints[row["system"]] = (
-            f"{row['delta']:+.2f} ({interval}) against {baseline}, p = {row['p']:.3f}"
+            f"{row['delta']:+.2f}{interval} against {baseline}, p = {row['p']:.3f}"
         )
     for row in results.table("seed_gaps", baseline=baseline, test=test, metric=metric):
         # A mark must hold for the sentences drawn and for the seeds drawn.
@@ -75,8 +75,8 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
         columns["Status"] = list(map(cell, statuses))
 
     notes = [
-        f"{BETTER} better or {WORSE} worse than {baseline} with p < {LEVEL} by paired bootstrap; "
-        f"† {baseline} leads every other system so."
+        f"{BETTER} better or {WORSE} worse than {baseline} with p < {LEVEL} by paired "
+        f"randomisation; † {baseline} leads every other system so."
     ]
     if results.table("seeds"):
         notes.append(
