@@ -22,6 +22,7 @@ ORDER = [
     "evaluation",
     "tables",
     "settings",
+    "spelling",
     "layout",
     "provenance",
     *CORE,

@@ -8,6 +8,13 @@ class UserError(Exception):
     """Something the user can mend. The message says what, where and how."""
 
 
+def at_most(options: object, **limits: int) -> None:
+    """For a dataclass's `__post_init__`: stop at a size that no machine could hold or finish."""
+    for name, limit in limits.items():
+        if (getattr(options, name) or 0) > limit:
+            raise ValueError(f"{name} must be at most {limit:,}")
+
+
 def suggest(word: object, known: Iterable[str]) -> str:
     """The known name nearest to a wrong one, or all of them."""
     names = {name.lower(): name for name in known}

@@ -1,5 +1,6 @@
 """Checking users' settings against the plain dataclasses that hold them."""
 
+import reprlib
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
@@ -8,9 +9,12 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from natlab.errors import UserError, suggest
+from natlab.spelling import as_written
 
 T = TypeVar("T")
 Key = tuple[str | int, ...]  # a setting's place in a study, from the top
+LARGEST = 2**63 - 1  # of whole numbers, as NumPy and PyTorch hold them
+_kinds = cache(get_type_hints)
 
 
 class SettingError(UserError):
@@ -24,6 +28,12 @@ def _adapter(kind: Any) -> TypeAdapter:
     return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True))
 
 
+def _is_text(kind: Any) -> bool:
+    """Whether a type holds nothing else, as `str | None` and `list[str]` do."""
+    parts = get_args(kind)
+    return all(map(_is_text, parts)) if parts else kind in (str, type(None), ...)
+
+
 def _value(kind: Any, value: Any, key: Key) -> Any:
     nested = [part for part in (kind, *get_args(kind)) if is_dataclass(part)]
     if nested:  # a bare `noise:` asks for the defaults
@@ -31,11 +41,17 @@ def _value(kind: Any, value: Any, key: Key) -> Any:
     if isinstance(value, bool) and kind in (int, float):
         raise SettingError(key, f"expected a number, not {str(value).lower()}.")
     try:
-        return _adapter(kind).validate_python(value)
+        value = _adapter(kind).validate_python(as_written(value) if _is_text(kind) else value)
     except ValidationError as error:
         problem = error.errors()[0]
-        found = f"{problem['msg']}, not {problem['input']!r}."
+        found = f"{problem['msg']}, not {reprlib.repr(problem['input'])}."
+        if problem["type"] == "string_type" and isinstance(problem["input"], bool | None):
+            found += " If that is a name, put it in quotes."
         raise SettingError(key, found[0].lower() + found[1:]) from None
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, int) and abs(item) > LARGEST for item in items):
+        raise SettingError(key, f"a whole number can be at most {LARGEST:,}.")
+    return value
 
 
 def checked(cls: type[T], values: Any, key: Key = ()) -> T:
@@ -44,7 +60,7 @@ def checked(cls: type[T], values: Any, key: Key = ()) -> T:
     values = {} if values is None else values
     if not isinstance(values, Mapping):
         raise SettingError(
-            key, f"expected keys such as {', '.join(list(known)[:3])}, not {values!r}."
+            key, f"expected keys such as {', '.join(list(known)[:3])}, not {reprlib.repr(values)}."
         )
     for name in values:
         if name not in known:
@@ -52,7 +68,7 @@ def checked(cls: type[T], values: Any, key: Key = ()) -> T:
     for name, field in known.items():
         if name not in values and field.default is MISSING and field.default_factory is MISSING:
             raise SettingError(key, f"the key '{name}' is missing. Add it.")
-    kinds = get_type_hints(cls)
+    kinds = _kinds(cls)
     given = {name: _value(kinds[name], value, (*key, name)) for name, value in values.items()}
     try:
         return cls(**given)

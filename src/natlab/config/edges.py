@@ -8,12 +8,13 @@ from typing import Any
 from natlab.config.evaluations import known
 from natlab.config.schema import SystemEntry, check_names
 from natlab.settings import Key, SettingError
+from natlab.spelling import as_written
 
 
 def edges(entry: SystemEntry) -> dict[Key, str]:
     found: dict[Key, str] = {("parents", role): name for role, name in entry.parents.items()}
-    if isinstance(entry.distil_from, str | int):
-        found["distil_from",] = str(entry.distil_from)
+    if isinstance(entry.distil_from, str | int | float):
+        found["distil_from",] = str(as_written(entry.distil_from))
     if entry.weights_from:
         found["weights_from",] = entry.weights_from
     return found

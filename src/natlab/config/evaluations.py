@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from natlab.data.noise import Kind
-from natlab.errors import suggest
+from natlab.errors import at_most, suggest
 from natlab.evaluation.mqm import MqmWeights
 from natlab.settings import Key, SettingError
 
@@ -41,6 +41,7 @@ class SpeedEntry:
         for name, least in [("sentences", 0), ("runs", 2), ("batch_size", 1)]:
             if getattr(self, name) < least:
                 raise ValueError(f"{name} must be at least {least}")
+        at_most(self, runs=1000)
 
 
 @dataclass(frozen=True, kw_only=True)

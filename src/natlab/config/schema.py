@@ -13,6 +13,7 @@ from natlab.data.filter import FilterOptions
 from natlab.data.language_codes import is_unspaced
 from natlab.data.options import TextOptions
 from natlab.engine.options import InferenceOptions
+from natlab.errors import at_most
 from natlab.evaluation.gemba import GembaOptions
 from natlab.evaluation.lengths import LengthOptions
 from natlab.evaluation.neural import NeuralOptions
@@ -20,6 +21,8 @@ from natlab.settings import Key, SettingError
 
 Settings = dict[str, Any]
 TRAINING_KEYS = ("model", "training", "distil_from", "gpus")  # of a system
+# Of a whole study. Systems include the twins of seeds and the points of sweeps.
+MAX_SYSTEMS, MAX_TRANSLATIONS, MAX_TUNED = 1000, 20_000, 10_000
 NAME = re.compile(r"\w([\w .,=*+@()-]{0,98}[\w*+)])?")
 
 
@@ -65,6 +68,7 @@ class SystemEntry:
             raise ValueError("give exactly one of method, trained, weights_from and outputs")
         if self.gpus is not None and self.gpus < 1:
             raise ValueError("gpus must be at least 1")
+        at_most(self, gpus=64)
         unused = [] if self.method else [*TRAINING_KEYS, "options", "parents"]
         for name in unused + (["decode", "distil", "tune"] if self.outputs else []):
             if getattr(self, name):
@@ -117,6 +121,7 @@ class StudyEntry:
         for name in ("threads", "jobs_per_gpu", "shards"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")
+        at_most(self, threads=1024, jobs_per_gpu=64, shards=1000)
         for name in ("tests", "systems", "metrics"):
             if not getattr(self, name):
                 raise ValueError(f"{name} needs at least one entry")

@@ -1,14 +1,16 @@
 """A whole study, with every default filled in and every reference checked."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from natlab.config.evaluations import VALID, MqmEntry, SpeedEntry, SweepEntry, known
 from natlab.config.file import locate, read_yaml
+from natlab.config.overrides import meaning, overridden
 from natlab.config.presets import PRESETS, USUAL
-from natlab.config.schema import StudyEntry, check_names
+from natlab.config.schema import MAX_TRANSLATIONS, StudyEntry, check_names
 from natlab.config.systems import Systems
 from natlab.config.texts import Texts, existing
 from natlab.data.codec import Languages
@@ -18,11 +20,12 @@ from natlab.errors import UserError
 from natlab.layout import TRAIN, Layout
 from natlab.parts.shape import ModelOptions
 from natlab.settings import Key, SettingError, checked
+from natlab.spelling import frozen, thawed
 
 
 class Study:
     def __init__(self, values: Any) -> None:
-        self.values = values
+        self.values, values = frozen(values), thawed(values)
         self.entry = entry = checked(StudyEntry, _over_preset(values))
         check_names([entry.name], ("name",))
         check_names(entry.tests, ("tests",))
@@ -50,6 +53,13 @@ class Study:
         check_names(entry.sweeps, ("sweeps",))
         for name, values in entry.sweeps.items():
             self._add_sweep(name, checked(SweepEntry, values, ("sweeps", name)), systems)
+        able = len(self.with_source) + len(self.noisy)
+        sets = (len(self.systems[name].outputs) or able for name in [*self.listed, *self.twins])
+        if (count := sum(sets)) > MAX_TRANSLATIONS:
+            problem = f"these make {count:,} translations of test sets"
+            raise SettingError(
+                ("tests",), f"{problem}, and the limit is {MAX_TRANSLATIONS:,}. Split the study."
+            )
         self.teachers = systems.distil
         self.corpora |= systems.brought
         self.recipes = {name: s.recipe for name, s in self.systems.items() if s.recipe}
@@ -96,6 +106,7 @@ class Study:
         known(sweep.system, with_model, "system with a model", (*key, "system"))
         known(sweep.test, self.with_source + [VALID] * bool(self.valid), "test set", (*key, "test"))
         points = {f"{sweep.system}@{name}={value}": value for value in sweep.values}
+        systems.make_room(len(points), (*key, "values"))
         check_names([*self.systems, *points], key)
         for point, value in points.items():
             if point in self.systems:
@@ -167,10 +178,20 @@ def _over_preset(values: Any) -> Any:
     return _merged(defaults, {**values, **bare})
 
 
+def _blame(path: Path, values: Any, overrides: Mapping[str, Any], key: Key) -> str:
+    if overridden(overrides, key):
+        return "--config"
+    if overrides:  # one may also upset another key, as `heads` upsets `dim`
+        with suppress(UserError):
+            Study(values)
+            return f"with --config {', '.join(overrides)}"
+    return locate(path, key)
+
+
 def load_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
     """`overrides` are Snakemake's `--config`."""
-    values = read_yaml(path)
+    values, given = read_yaml(path), meaning(overrides or {})
     try:
-        return Study(_merged(values, overrides) if overrides else values)
+        return Study(_merged(values, given) if given else values)
     except SettingError as error:
-        raise UserError(f"{locate(path, error.key)}: {error}") from None
+        raise UserError(f"{_blame(path, values, given, error.key)}: {error}") from None

@@ -1,5 +1,6 @@
 """Resolving a study's systems: their methods, settings and edges."""
 
+import math
 from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from natlab.config.edges import edges, in_order, twins
 from natlab.config.evaluations import known
 from natlab.config.schema import (
+    MAX_SYSTEMS,
+    MAX_TUNED,
     TRAINING_KEYS,
     OutputEntry,
     Settings,
@@ -78,6 +81,8 @@ class Systems:
         self.brought: dict[str, list[Part]] = {}  # corpora distilled elsewhere
         self.distil: dict[str, Settings] = {}  # each teacher's search
         self.searches: dict[str, tuple[Settings, Key]] = {}  # systems' own `distil`
+        self.count = self.tuned = 0  # systems, and the settings that their `tune` tries
+        self.make_room(len(study.systems), ("systems",))
         self.files = self._own_methods()
         check_names(study.systems, ("systems",))
         entries = {k: checked(SystemEntry, v, ("systems", k)) for k, v in study.systems.items()}
@@ -86,8 +91,9 @@ class Systems:
         for name in in_order(entries):
             self.resolved[name] = self._system(name, entries[name], ("systems", name))
         trained = [name for name, system in self.resolved.items() if system.recipe]
-        for seed in others:
+        for seed in others if trained else []:
             for name, twin, entry in twins(entries, trained, seed):
+                self.make_room(1, ("seeds",))
                 system = self._system(twin, entry, ("systems", name))
                 recipe = system.recipe and replace(system.recipe, seed=seed)
                 self.resolved[twin] = replace(system, recipe=recipe, repeats=name)
@@ -96,6 +102,15 @@ class Systems:
             self.resolved.items(), key=lambda item: order.index(item[1].repeats or item[0])
         )
         self.resolved = dict(ranked)
+
+    def make_room(self, more: int, key: Key) -> None:
+        self.count += more
+        if self.count > MAX_SYSTEMS:
+            raise SettingError(
+                key,
+                f"this takes the study past the limit of {MAX_SYSTEMS:,} systems, with those "
+                "that seeds and sweeps add. List fewer, or split the study.",
+            )
 
     def variant(self, values: Settings, key: Key) -> System:
         """One more system, that no other depends on."""
@@ -136,6 +151,13 @@ class Systems:
             if option in decode or not values:
                 problem = "list the values to try here, and leave the key out of `decode`."
                 raise SettingError((*key, "tune", option), problem)
+        self.tuned += math.prod(map(len, entry.tune.values())) if entry.tune else 0
+        if self.tuned > MAX_TUNED:
+            raise SettingError(
+                (*key, "tune"),
+                f"every combination is tried, which takes the study past the limit of "
+                f"{MAX_TUNED:,}. List fewer values.",
+            )
         for values in map(list, product(*entry.tune.values())):
             checked(options, decode | dict(zip(entry.tune, values, strict=True)), (*key, "tune"))
         return System(

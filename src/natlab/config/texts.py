@@ -12,7 +12,7 @@ from natlab.data.downloads import DOWNLOADS, data_folder, fetch
 from natlab.data.language_codes import base_language
 from natlab.data.parts import Part, columns_of, has_reference, has_source
 from natlab.data.synthetic import Domain
-from natlab.errors import suggest
+from natlab.errors import at_most, suggest
 from natlab.settings import Key, SettingError, checked
 
 
@@ -38,6 +38,7 @@ class TextEntry:
             raise ValueError("give source and target, or one of tsv, download and synthetic")
         if self.synthetic and self.synthetic < 0:
             raise ValueError("synthetic must be a number of pairs")
+        at_most(self, synthetic=5_000_000)
         if self.references and not isinstance(self.target, str):
             raise ValueError("references chooses from one XML or SGML file. Give it as target")
         for name in self.layout() if not self.tsv else []:
@@ -63,10 +64,13 @@ def existing(name: str, key: Key, folder: bool = False) -> str:
     path = path.expanduser() if name.startswith("~/") else path
     if {"{", "}"} & set(str(path)):
         raise SettingError(key, f"Snakemake reads the braces in '{name}' as a pattern. Rename it.")
-    if path.is_dir() if folder else path.is_file():
-        return str(path)
     kind = "folder" if folder else "file"
-    hint = suggest(path.name, (p.name for p in path.parent.glob("*")))
+    try:
+        if path.is_dir() if folder else path.is_file():
+            return str(path)
+        hint = suggest(path.name, (p.name for p in path.parent.glob("*")))
+    except OSError as error:
+        raise SettingError(key, f"cannot look at {name[:200]}: {error.strerror}.") from None
     hint = f" {hint}" if hint.startswith("Did") else ""
     raise SettingError(key, f"there is no {kind} {path}; paths start from {Path.cwd()}.{hint}")
 
@@ -131,7 +135,7 @@ class Texts:
 
     def corpus(self, values: Any, key: Key) -> list[Part]:
         """A training corpus: one entry, or a list of them."""
-        if isinstance(values, list):
+        if values and isinstance(values, list):
             return [part for i, item in enumerate(values) for part in self.corpus(item, (*key, i))]
         part = self.parallel(values, key)
         if len(part.get("targets", [])) > 1:

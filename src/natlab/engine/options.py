@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from natlab.errors import at_most
+
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
@@ -35,6 +37,7 @@ class TrainingOptions:
         for name, value in vars(self).items():
             if not isinstance(value, str) and value < 0:
                 raise ValueError(f"{name} cannot be negative")
+        at_most(self, accumulate=10_000)
 
     def rate(self, update: int) -> float:
         """The learning rate of an update, counted from 1."""

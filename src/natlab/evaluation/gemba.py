@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from natlab.errors import UserError
+from natlab.errors import UserError, at_most
 from natlab.evaluation.cache import ScoreCache, Segment
 from natlab.files import fingerprint
 
@@ -100,6 +100,7 @@ class GembaOptions:
                 raise ValueError(f"{name} must be above 0")
         if self.retries < 0:
             raise ValueError("retries must be 0 or more")
+        at_most(self, concurrency=1000, timeout=86_400)
         if not self.temperatures or not all(0 <= value <= 2 for value in self.temperatures):
             raise ValueError("temperatures must list one or more numbers from 0 to 2")
 

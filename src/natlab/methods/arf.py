@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from natlab.data.vocabulary import PAD
+from natlab.errors import at_most
 from natlab.methods.at import At
 from natlab.methods.base import Batch, Blueprint, Method, State, without_repeats
 from natlab.ops import shapes
@@ -38,6 +39,7 @@ class ArfOptions:
                 raise ValueError(f"{name} cannot be negative")
         if not 0 <= self.weight <= 1:
             raise ValueError("weight must be between 0 and 1")
+        at_most(self, k=4096)
 
 
 @dataclass(frozen=True, kw_only=True)

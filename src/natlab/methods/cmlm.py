@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import MASK, PAD
+from natlab.errors import at_most
 from natlab.methods.base import Batch, State, pack_keys, unpack_keys
 from natlab.methods.nat import Nat, NatDecode, NatOptions, best_candidate
 from natlab.ops.select import lowest
@@ -29,6 +30,7 @@ class CmlmDecode(NatDecode):
         super().__post_init__()
         if self.iterations < 1:
             raise ValueError("iterations must be at least 1")
+        at_most(self, iterations=4096)
 
 
 class Cmlm(Nat):

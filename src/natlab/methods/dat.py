@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, PAD
+from natlab.errors import at_most
 from natlab.methods.base import Batch, Blueprint, Drafter, State, without_repeats
 from natlab.ops.dag import dag_alignment, dag_log_likelihood, force_emit, visit_probabilities
 from natlab.ops.projection import token_log_probs
@@ -47,6 +48,7 @@ class DatDecode:
     def __post_init__(self) -> None:
         if self.beam < 1:
             raise ValueError("beam must be at least 1")
+        at_most(self, beam=10_000)
         if self.repeat_penalty < 0:
             raise ValueError("repeat_penalty cannot be negative")
         for name in ("beta", "beam", "length_penalty", "repeat_penalty"):

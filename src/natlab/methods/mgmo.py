@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from natlab.data.vocabulary import MASK
+from natlab.errors import at_most
 from natlab.methods.base import Batch, Blueprint, check_as_parent
 from natlab.methods.cmlm import Cmlm, CmlmOptions
 from natlab.methods.nat import Nat
@@ -34,6 +35,7 @@ class MgmoOptions(CmlmOptions):
                 raise ValueError(f"{name} must be above 0")
         if self.length_window < 0:
             raise ValueError("length_window cannot be negative")
+        at_most(self, samples=1000, order=100, length_window=4096)
 
 
 def expected_reward(log_probs: Tensor, rewards: Tensor, sharpness: float) -> Tensor:

@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from natlab.errors import at_most
+
+# Training holds 16 bytes for each, and a model is never split over cards.
+MAX_WEIGHTS = 10**10
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
@@ -22,6 +27,15 @@ class ModelOptions:
         for name in ("encoder_layers", "decoder_layers", "dim", "ffn", "heads"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")
+        at_most(self, encoder_layers=1000, decoder_layers=1000, dim=32_768, ffn=262_144)
+        attention, feed_forward = 4 * self.dim**2, 2 * self.dim * self.ffn
+        weights = self.encoder_layers * (attention + feed_forward)
+        weights += self.decoder_layers * (2 * attention + feed_forward)
+        if weights > MAX_WEIGHTS:
+            raise ValueError(
+                f"these layers have {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+                "Lower dim, ffn or the number of layers"
+            )
         if self.dim % self.heads or self.dim % 2:
             raise ValueError(
                 f"dim ({self.dim}) must be even and a multiple of heads ({self.heads})"
