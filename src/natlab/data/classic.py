@@ -4,6 +4,8 @@ Stored models and their corpora rest on exactly this, so nothing here may change
 asks language_codes.py and words.py.
 """
 
+from functools import cache
+
 from natlab.data.language_codes import base_language
 from natlab.data.options import TextOptions
 
@@ -11,6 +13,7 @@ UNSPACED = frozenset({"bo", "dz", "ja", "km", "lo", "my", "th", "yue", "zh"})
 _RESOLVED = "bod ces cmn deu dzo eng fra ita jpn khm kor lao mya por ron rus spa tha zho"
 
 
+@cache
 def classic_language(code: str) -> str:
     first = code.lower().replace("_", "-").partition("-")[0]
     return base_language(first) if first in _RESOLVED.split() else first

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from natlab.data.bpe import Bpe
+from natlab.data.language_codes import base_language
 from natlab.data.options import TextOptions
 from natlab.data.tokenise import SPACE, UNKNOWN_WORD, Tokeniser
 from natlab.data.vocabulary import SPECIAL_NAMES, UNK, Vocabulary
@@ -27,6 +28,11 @@ class Languages:
         return cls(
             source=values["source"], target=values["target"], text=TextOptions(**values["text"])
         )
+
+    @property
+    def are_one(self) -> bool:
+        """Whether the task stays in one language, as summarising and correcting do."""
+        return base_language(self.source) == base_language(self.target)
 
     def tokenisers(self) -> tuple[Tokeniser, Tokeniser]:
         return Tokeniser(self.source, self.text), Tokeniser(self.target, self.text)

@@ -1,21 +1,22 @@
 """Whether lines are in the language that they should be, by py3langid."""
 
-import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence, Set
+from functools import cache
 
 import numpy as np
+from langcodes import tag_distance
+
+from natlab.data.language_codes import base_language, family, has_usual_script, is_real
 
 
 class LanguageCheck:
     """Doubt favours the pair: short lines and names say little about their language."""
 
-    def __init__(self, languages: Iterable[str]) -> None:
+    def __init__(self) -> None:
         from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
         self.model = model = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
         self.known = set(model.labels)
-        for language in sorted(set(languages) - self.known):
-            logging.warning(f"The language filter does not know '{language}' and passes that side.")
         # Its automaton: the next state for a state and a byte, and the feature that a state marks.
         self.moves, self.features = (
             np.asarray(model.tk_nextmove),
@@ -24,18 +25,27 @@ class LanguageCheck:
         self.rows = np.asarray(model.tk_row).astype(np.int64) << 8
         self.weights = model.nb_ptc.astype(np.float32)  # [feature, language]
 
-    def foreign(self, lines: Sequence[str], language: str) -> list[bool]:
+    def labels(self, code: str) -> frozenset[str]:
+        """What the identifier may rightly call a line of this language; nothing if it cannot tell.
+        It often takes one variety for another, and knows most languages in one script only."""
+        base = base_language(code)
+        if not is_real(code) or not has_usual_script(code):
+            return frozenset()
+        kin = frozenset(label for label in self.known if family(label) == family(code))
+        return kin if any(tag_distance(base, label) <= 1 for label in kin) else frozenset()
+
+    def foreign(self, lines: Sequence[str], labels: Set[str]) -> list[bool]:
         """The library has the last word, but only on the few lines where another language leads."""
-        if language not in self.known or not lines:
+        if not labels or not lines:
             return [False] * len(lines)
         leaders = zip(lines, self.leaders(lines), strict=True)
-        return [leader != language and self.is_foreign(line, language) for line, leader in leaders]
+        return [leader not in labels and self.is_foreign(line, labels) for line, leader in leaders]
 
-    def is_foreign(self, line: str, language: str) -> bool:
+    def is_foreign(self, line: str, labels: Set[str]) -> bool:
         best, confidence = self.model.classify(line)
-        if best == language or confidence < 0.5:
+        if best in labels or confidence < 0.5:
             return False
-        return dict(self.model.rank(line))[language] < 0.01
+        return sum(chance for label, chance in self.model.rank(line) if label in labels) < 0.01
 
     def leaders(self, lines: Sequence[str]) -> list[str]:
         """Each line's likeliest language. The library walks a line byte by byte in Python, which
@@ -61,3 +71,9 @@ class LanguageCheck:
         )
         best = (visits @ self.weights + self.model.nb_pc).argmax(1)
         return [self.model.nb_classes[index] for index in best.tolist()]
+
+
+@cache
+def identifier() -> LanguageCheck:
+    """It takes most of a second to load."""
+    return LanguageCheck()

@@ -57,6 +57,12 @@ def script(code: str) -> str | None:
     return found.maximize().script if found else None
 
 
+def has_usual_script(code: str) -> bool:
+    """Simplified and traditional Chinese count as one."""
+    scripts = {script(code), script(base_language(code))}
+    return len(scripts) == 1 or scripts <= {"Hani", "Hans", "Hant"}
+
+
 def is_unspaced(code: str) -> bool:
     return script(code) in UNSPACED_SCRIPTS
 
