@@ -7,6 +7,7 @@ import re
 import sys
 from importlib import import_module
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,11 +41,31 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (usual or CHATTER.match(str(record.msg)))
 
 
+def _check_options(words: list[str]) -> None:
+    """Refuse what Snakemake would wait on for ever, or meet with a traceback."""
+    from natlab.config.file import read_yaml
+    from natlab.files import check_writable
+
+    parts = [part for word in words for part in word.split("=", word.startswith("--"))]
+    for flag, value in pairwise(parts):
+        if flag in ("--configfile", "--configfiles"):
+            read_yaml(Path(value))
+    if found := re.search(
+        r" (--cores|--local-cores|--jobs|-c|-j) ?(0+|-\d+) ", f" {' '.join(parts)} "
+    ):
+        raise UserError(f"{found[1]} must be at least 1, not {found[2]}.")
+    if {"-d", "--directory"}.isdisjoint(parts):
+        check_writable(Path(".snakemake"))
+
+
 def run(words: list[str]) -> None:
     from snakemake.cli import main as snakemake
 
     from natlab.config.file import read_yaml
+    from natlab.config.overrides import for_snakemake
 
+    words = list(for_snakemake(words))
+    _check_options(words)
     named = [n for n, word in enumerate(words) if word.lower().endswith((".yaml", ".yml"))]
     if words and not words[0].startswith(("-", "results/")):
         named = [0]
@@ -196,6 +217,10 @@ def main() -> int:
         return 1
     except BrokenPipeError:  # as with `| head`; Python would complain again when it flushes
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"natlab: {where}{error.strerror or error}.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     return 0

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -35,6 +36,19 @@ def put_in_place(written: Path, path: Path) -> None:
 
 def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def check_writable(*folders: Path) -> None:
+    """Each folder, or else the one that it would be made in. Only trying tells for every disk."""
+    for folder in folders:
+        try:
+            folder = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise UserError(
+                f"Cannot write in {folder.absolute()}: {error.strerror}. natlab keeps its results "
+                "in the working folder. Make that writable, or work in another."
+            ) from None
 
 
 @contextmanager

@@ -92,7 +92,7 @@ def choose_runtime(name: str = "auto", capture: bool = True, compile_after: int 
     if name == "cpu":
         return Runtime(torch.device("cpu"), compile_after=compile_after if capture else None)
     kind, _, index = name.partition(":")
-    if kind != "cuda" or not (index or "0").isdigit():
+    if kind != "cuda" or not (index or "0").isdecimal():
         raise UserError(f"Unknown device '{name}'. Choose auto, cpu, cuda or cuda:N.")
     if int(index or 0) >= torch.cuda.device_count():
         raise UserError(

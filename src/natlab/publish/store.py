@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -57,6 +58,13 @@ def connect(configured: str | None) -> "tuple[MlflowClient, str | None]":
 def serve(port: int) -> NoReturn:
     if not DATABASE.exists():
         raise UserError(f"There is no {DATABASE} here. Run a study in this folder first.")
+    if not 1 <= port <= 65535:
+        raise UserError(f"--port must be between 1 and 65535, not {port}.")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise UserError(f"Cannot serve on port {port}: {reason}. Choose another --port.") from None
     command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", _local_uri()]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     print(f"MLflow will be at http://127.0.0.1:{port}", flush=True)
