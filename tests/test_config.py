@@ -40,6 +40,16 @@ def test_yaml_means_what_it_says(load):
     assert Plan(load_study(Path("s.yaml"))).resolved() == Plan(study).resolved()
 
 
+def test_a_system_is_built_like_its_init_parent_unless_it_says_otherwise(load):
+    more = (
+        "  ctc: {method: ctc, parents: {init: at}}\n"
+        "  own: {method: ctc, parents: {init: at}, model: {activation: gelu, positions: learned}}\n"
+        "  nat: {method: nat, parents: {init: own}}\n"
+    )
+    shapes = [(r.model.activation, r.model.positions) for r in load(more).recipes.values()]
+    assert shapes == [("relu", "sinusoidal")] * 2 + [("gelu", "learned")] * 2
+
+
 def test_later_settings_win(load):
     more = "  DAT*: {method: dat}\n  k=20: {method: dat, training: {clip: 3}}\n"
     recipes = load(more, training={"lr": 0.5}).recipes

@@ -5,9 +5,12 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
+from safetensors.torch import save
 
 from natlab.engine.checkpoint import Checkpoints
+from natlab.engine.saved import load_model, save_model
 from natlab.errors import UserError
+from natlab.files import read_json, write_json
 
 
 class Killed(BaseException):
@@ -52,3 +55,44 @@ def test_weights_that_are_not_finite_never_replace_good_ones(tmp_path):
         poisoned.run()
     tensors, progress = Checkpoints(tmp_path).load()
     assert progress.update == 2 and tensors["weights"].isfinite().all()
+
+
+DAMAGE = {
+    "cut": lambda data: data[: len(data) // 2],
+    "emptied": lambda data: b"",
+    "zeroed": lambda data: data[: len(data) // 2].ljust(len(data), b"\0"),
+    "one bit": lambda data: data[:-9000] + bytes([data[-9000] ^ 1]) + data[-8999:],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("name", ["last", "best-6"])
+def test_a_damaged_checkpoint_is_named_and_nothing_is_overwritten(tmp_path, name, damage):
+    whole, file = trainer(tmp_path).run(), tmp_path / f"{name}.safetensors"
+    file.write_bytes(DAMAGE[damage](file.read_bytes()))
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.safetensors")}
+    with pytest.raises(UserError, match=f"{file} is damaged: .* delete last.safetensors"):
+        trainer(tmp_path).run()
+    assert before == {path: path.read_bytes() for path in tmp_path.glob("*.safetensors")}
+    (tmp_path / "last.safetensors").unlink()
+    assert tiny.same_weights(trainer(tmp_path).run(), whole)
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("kind", ["finished", "best so far", "without a checksum"])
+def test_damaged_weights_are_named(tmp_path, codec, kind, damage):
+    model, folder = tiny.model("nat").float(), tmp_path / "model"
+    save_model(folder, model, codec, {})
+    file = folder / "weights.safetensors"
+    assert file.read_bytes() == save(model.state_dict())  # children's fingerprints rest on this
+    if kind == "best so far":
+        save_model(folder, model := tiny.restless("nat", tiny.VOCABULARY, tiny.SHAPE), codec, {})
+    elif kind == "without a checksum":
+        settings = read_json(folder / "model.json")
+        del settings["checksum"]
+        write_json(folder / "model.json", settings)
+    assert tiny.same_weights(load_model(folder), model)
+    if (kind, damage) != ("without a checksum", "one bit"):
+        file.write_bytes(DAMAGE[damage](file.read_bytes()))
+        with pytest.raises(UserError, match=f"{file} is damaged"):
+            load_model(folder)

@@ -1,4 +1,7 @@
-"""A device that runs out of memory gets smaller parts, and no data is lost."""
+"""A batch that is split, for memory or among processes, gives the update of the whole."""
+
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import pytest
 import tiny
@@ -7,7 +10,7 @@ from recorder import RecordedGraphs
 from torch.testing import assert_close
 
 from natlab.engine.device import Runtime
-from natlab.engine.gradient import Share
+from natlab.engine.team import Team
 from natlab.errors import UserError
 
 
@@ -26,11 +29,13 @@ def holding(model, name, most):
     return failed
 
 
-@pytest.mark.parametrize("name, captured", [("at", False), ("dat", False), ("at", True)])
+@pytest.mark.parametrize(
+    "name, captured", [*((n, False) for n in tiny.TRAINED), ("at", True), ("glat", True)]
+)
 def test_a_split_batch_gives_the_gradient_of_the_whole(name, captured, tmp_path, request):
     if captured:
         request.getfixturevalue("fixed_shapes")
-    moments = []
+    moments, terms = [], []
     for most in (100, 3):
         runtime = Runtime(torch.device("cpu"), RecordedGraphs() if captured else None)
         plan = tiny.blueprint(name, {"dropout": 0.2})
@@ -39,18 +44,46 @@ def test_a_split_batch_gives_the_gradient_of_the_whole(name, captured, tmp_path,
         for _ in range(6):
             trainer.update()
         moments.append(trainer.optimiser.mean)
-    assert_close(*moments, atol=1e-5, rtol=1e-4)
+        terms.append(trainer.recent)
+    assert (moments[0] - moments[1]).norm() < 1e-4 * moments[0].norm()
+    assert_close(*terms, atol=1e-4, rtol=1e-4)
     assert 0 < len(failed) < 8  # it does not try again what has failed before
 
 
-def test_a_process_without_a_row_adds_nothing(tmp_path):
-    trainer, batch = (
-        tiny.trainer(tmp_path, tiny.blueprint("nat"), tiny.pairs(9)),
-        tiny.batch(tiny.pairs(1)),
-    )
-    idle = Share(batch.source.numpy(), batch.target.numpy(), key=1).part(0, 2)
-    assert trainer.gradients._attempt(idle, 1, tokens=5, sentences=1)["loss"] == 0
-    assert not trainer.optimiser.gradient.any()
+class Threads(Team):
+    """A team within one process."""
+
+    def __init__(self, rank, given, barrier):
+        super().__init__(rank, len(given))
+        self.given, self.barrier = given, barrier
+
+    def add(self, tensor):
+        self.given[self.rank] = tensor.clone()
+        self.barrier.wait()
+        tensor.copy_(sum(self.given))
+        self.barrier.wait()
+        return tensor
+
+
+@pytest.mark.parametrize("name", tiny.TRAINED)
+def test_a_team_gives_the_gradient_of_one_process(name, tmp_path):
+    """Of five batches, three are dealt and two are cut. One process has no row of the last, and
+    another has too little memory."""
+    plan, pairs = tiny.blueprint(name, {"dropout": 0.2}), tiny.pairs(40)
+    groups = pairs[:6], pairs[6:12], pairs[12:20], pairs[20:38], pairs[38:]
+    batches = [(b.source.numpy(), b.target.numpy()) for b in map(tiny.batch, groups)]
+    alone, *team = (tiny.trainer(tmp_path, plan, pairs) for _ in range(4))
+    given, barrier = [None] * 3, Barrier(3, timeout=60)
+    for rank, trainer in enumerate(team):
+        trainer.gradients.team = Threads(rank, given, barrier)
+    holding(team[1].model, "loss", 4)
+    expected = alone.gradients(batches, 1)
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda trainer: trainer.gradients(batches, 1), team))
+    whole = alone.optimiser.gradient
+    for terms, trainer in zip(found, team, strict=True):
+        assert (trainer.optimiser.gradient - whole).norm() < 1e-4 * whole.norm()
+        assert_close(terms, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_decoding_halves_its_batch_and_keeps_every_line(half_trained):

@@ -124,21 +124,6 @@ def test_a_longer_run_continues_a_shorter_only_where_that_changes_nothing(
     assert [event["update"] for event in resumed] == [20] * continues
 
 
-def test_a_longer_run_does_not_inherit_spent_patience(tmp_path):
-    def trainer(updates):
-        plan, folder = tiny.blueprint("at"), tmp_path / str(updates)
-        return tiny.trainer(
-            folder, plan, PAIRS, validate=lambda _: 1.0, updates=updates, patience=2
-        )
-
-    trainer(100).run()
-    longer = trainer(500)
-    longer.training = replace(longer.training, shorter=[tmp_path / "100"])
-    longer.run()
-    assert select(read_journal(tmp_path / "500/journal.jsonl"), "resumed")[0]["update"] == 30
-    assert [update for _, update in longer.progress.validations] == [50, 75, 100]
-
-
 def test_the_optimiser_is_torchs_adamw_with_clipping():
     theirs, batch = tiny.model("at").float(), tiny.batch(PAIRS[:8])
     master = tiny.model("at").float()

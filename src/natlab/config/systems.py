@@ -25,7 +25,7 @@ from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError, suggest
 from natlab.files import digest, fingerprint
 from natlab.layout import TRAIN, Layout, distilled_corpus
-from natlab.parts.shape import ModelOptions
+from natlab.parts.shape import INHERITED, ModelOptions
 from natlab.settings import Key, SettingError, checked
 
 if TYPE_CHECKING:
@@ -220,15 +220,16 @@ class Systems:
             self._add_network(name, method.blueprint_of(options, parents), key)
             return Parts(method=methods[label], code=code, options=options, parents=entry.parents)
 
-        def layered(kind: type, section: str) -> Any:
+        def layered(kind: type, section: str, **inherited: Any) -> Any:
             shared, own = getattr(self.study, section) or {}, getattr(entry, section) or {}
-            return checked(
-                kind, {**shared, **method.recipe.get(section, {}), **own}, (*key, section)
-            )
+            recipe = method.recipe.get(section, {})
+            return checked(kind, {**shared, **recipe, **inherited, **own}, (*key, section))
 
+        start = parents.get("init")
+        inherited = {name: getattr(start.shape, name) for name in INHERITED} if start else {}
         network = Blueprint(
             method=method,
-            shape=layered(ModelOptions, "model"),
+            shape=layered(ModelOptions, "model", **inherited),
             options=options,
             vocabulary_size=0,  # not known yet
             parents=parents,

@@ -2,7 +2,8 @@
 does not fit the device."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -55,36 +56,85 @@ class _WatchedBatch(Batch):
         return super().progress
 
 
+class _Part(_WatchedBatch):
+    """Some rows of a batch. Its means divide by the number of tokens that the whole batch scores,
+    which for glancing or masking only a pass over every part can tell."""
+
+    weights: Iterator[Tensor]  # of a token, in each of the loss's means in turn
+    counts: list[Tensor]  # receives how many tokens each mean has here
+
+    def token_mean(self, values: Tensor, scored: Tensor | None = None) -> Tensor:
+        if scored is None:  # `token_share` is in proportion already
+            return super().token_mean(values)
+        scored = scored & self.counted[:, None]
+        self.counts.append(scored.sum())
+        return values.where(scored, 0).sum() * next(self.weights)
+
+
+class _Update(NamedTuple):
+    number: int
+    tokens: int
+    sentences: int
+
+
 class Gradients:
     def __init__(self, optimiser: Optimiser, seed: int, runtime: Runtime, team: Team) -> None:
         self.optimiser, self.seed, self.runtime, self.team = optimiser, seed, runtime, team
         self.learn = Captured(self._learn, runtime.graphs)
+        self.count = Captured(self._count, runtime.graphs)
         self.too_large = np.inf  # the least area that has run out of memory
         self.scheduled = False  # whether the loss has asked how far the training has come
+        self.counting = True  # until the loss is seen to have no mean that needs it
 
-    def __call__(self, batches: Sequence[tuple[np.ndarray, np.ndarray]], update: int) -> Tensors:
-        """Leave the gradient with the optimiser, and return the loss's terms."""
+    def __call__(self, batches: Sequence[tuple[np.ndarray, np.ndarray]], number: int) -> Tensors:
+        """Leave an update's gradient with the optimiser, and return the loss's terms."""
         shares = [
-            Share(*batch, key=int(fingerprint(self.seed, update, index), 16) >> 1)
+            Share(*batch, key=int(fingerprint(self.seed, number, index), 16) >> 1)
             for index, batch in enumerate(batches)
         ]
-        whole = sum(share.tokens for share in shares), sum(len(share.source) for share in shares)
+        update = _Update(number, sum(s.tokens for s in shares), sum(len(s.source) for s in shares))
         rank, size = self.team.rank, self.team.size
-        waiting = [s.part(rank, size) for s in shares] if len(shares) % size else shares[rank::size]
+        dealt = len(shares) - len(shares) % size  # the rest are cut by rows
         totals: Tensors = {}
-        while waiting:
-            share = waiting.pop(0)
-            if terms := self._attempt(share, update, *whole):
-                totals = {name: totals.get(name, 0) + term for name, term in terms.items()}
-            else:
-                waiting[:0] = share.part(0, 2), share.part(1, 2)
+        for whole in shares[rank:dealt:size]:
+            terms = self._attempt(self.learn, whole, update)
+            if terms is None:
+                terms = self._in_parts(whole, whole, update, Team())
+            totals = _added(totals, terms)
+        for whole in shares[dealt:]:
+            totals = _added(
+                totals, self._in_parts(whole.part(rank, size), whole, update, self.team)
+            )
         if size > 1:
             self.team.add(self.optimiser.gradient)
             sums = self.team.add(torch.stack(list(totals.values())))
             totals = dict(zip(totals, sums, strict=True))
         return totals
 
-    def _attempt(self, share: Share, update: int, tokens: int, sentences: int) -> Tensors | None:
+    def _in_parts(self, own: Share, whole: Share, update: _Update, team: Team) -> Tensors:
+        """Learn from this process's rows of a batch. The `team` holds the others."""
+        counts = self._halving(self.count, own, update) if self.counting else {}
+        self.counting = bool(counts)
+        if not counts:
+            return self._halving(self.learn, own, update)
+        scored = team.add(counts["scored"]).clamp_min(1)
+        return self._halving(self.learn, own, update, weights=whole.tokens / update.tokens / scored)
+
+    def _halving(self, run: Captured, share: Share, update: _Update, **more: Tensor) -> Tensors:
+        """The sum of the results of parts that are small enough."""
+        waiting = [share]
+        totals: Tensors = {}
+        while waiting:
+            share = waiting.pop(0)
+            if (terms := self._attempt(run, share, update, **more)) is None:
+                waiting[:0] = share.part(0, 2), share.part(1, 2)
+            else:
+                totals = _added(totals, terms)
+        return totals
+
+    def _attempt(
+        self, run: Captured, share: Share, update: _Update, **more: Tensor
+    ) -> Tensors | None:
         """None if the share is too large for the device; it has then added nothing."""
         source, target, rows = share.source, share.target, len(share.source)
         if share.area >= self.too_large and rows > 1:
@@ -92,17 +142,17 @@ class Gradients:
         if self.runtime.graphs:
             source, target = (to_bucket(side, bucket(rows, 8)) for side in (source, target))
         options = self.optimiser.options
-        done = (update - 1) / max(options.updates - 1, 1)
-        scalars = [share.tokens / tokens, rows / sentences, done, options.label_smoothing]
+        done = (update.number - 1) / max(options.updates - 1, 1)
+        parts = share.tokens / update.tokens, rows / update.sentences
         arrays = {
             "source": source,
             "target": target,
             "counted": np.arange(len(source)) < rows * share.counted,
-            "scalars": np.array(scalars, dtype=np.float32),
+            "scalars": np.array([*parts, done, options.label_smoothing], dtype=np.float32),
             "draws": np.array([share.key, share.first_row]),
         }
         try:
-            return self.learn({k: to_device(v, self.runtime.device) for k, v in arrays.items()})
+            return run({k: to_device(v, self.runtime.device) for k, v in arrays.items()} | more)
         except torch.OutOfMemoryError:
             if rows == 1:
                 raise UserError(
@@ -113,13 +163,36 @@ class Gradients:
         logging.warning(f"Out of GPU memory: batches of {share.area:,} tokens or more are split.")
         return None
 
-    def _learn(self, given: Tensors) -> Tensors:
+    def _loss(
+        self, given: Tensors, weights: Iterable[Tensor] | None
+    ) -> tuple[Tensors, list[Tensor]]:
+        """The terms and, of a part, how many tokens each mean has."""
         model = self.optimiser.model
         model.noise.key.copy_(given["draws"][0])
         model.noise.first_row.copy_(given["draws"][1])
-        batch = _WatchedBatch(given["source"], given["target"], given["counted"], *given["scalars"])
+        model.noise.sentences = len(given["source"])
+        fields = given["source"], given["target"], given["counted"], *given["scalars"]
+        counts: list[Tensor] = []
+        if weights is None:
+            batch = _WatchedBatch(*fields)
+        else:
+            batch = _Part(*fields)
+            batch.weights, batch.counts = iter(weights), counts
         batch.on_progress = lambda: setattr(self, "scheduled", True)
-        terms = model.loss(batch)
+        return model.loss(batch), counts
+
+    @torch.no_grad()
+    def _count(self, given: Tensors) -> Tensors:
+        _, counts = self._loss(given, repeat(given["scalars"][0]))  # any weight will do
+        return {"scored": torch.stack(counts)} if counts else {}
+
+    def _learn(self, given: Tensors) -> Tensors:
+        terms, _ = self._loss(given, given.get("weights"))
         logged = {name: term.detach().float() for name, term in terms.items()}
         self.optimiser.accumulate(terms["loss"])  # last, so that a failure leaves no trace
         return logged
+
+
+def _added(totals: Tensors, terms: Tensors) -> Tensors:
+    """In new tensors: a graph's results hold only until its next replay."""
+    return {name: totals.get(name, 0) + term for name, term in terms.items()}

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,16 @@ class Journal:
     def write(self, event: str, update: int, **facts: Any) -> None:
         self._append([{"event": event, "update": update, **facts, "time": time.time()}])
 
-    def take_over(self, other: Path) -> None:
-        """Repeat the course of the training that this one continues."""
-        kinds = ("loss", "validation", "skipped")
-        self._append([event for event in read_journal(other) if event["event"] in kinds])
+    def take_over(self, other: Path, validates: Callable[[int], bool]) -> None:
+        """Repeat the course of the training that this one continues, where it counts here."""
+        self._append(
+            [
+                event
+                for event in read_journal(other)
+                if event["event"] in ("loss", "skipped")
+                or (event["event"] == "validation" and validates(event["update"]))
+            ]
+        )
 
     def _append(self, events: list[Event]) -> None:
         with self.path.open("ab+") as file:

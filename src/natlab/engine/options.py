@@ -6,6 +6,7 @@ from typing import Literal
 from natlab.errors import at_most
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+LONGEST_INTERVAL = 2000  # updates between validations, by default
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +50,18 @@ class TrainingOptions:
             1 if self.schedule == "constant" else (max(self.warmup, 1) / update) ** 0.5
         )
 
+    @property
+    def interval(self) -> int:
+        """Updates between validations."""
+        return self.validate_every or min(max(self.updates // 20, 10), LONGEST_INTERVAL)
+
+    @property
+    def may_validate_less_often(self) -> bool:
+        """Whether more `updates` could make the interval a multiple of this one."""
+        return not self.validate_every and 2 * self.interval <= LONGEST_INTERVAL
+
     def validates(self, update: int) -> bool:
-        every = self.validate_every or min(max(self.updates // 20, 10), 2000)
-        return update % every == 0 or update == self.updates
+        return update % self.interval == 0 or update == self.updates
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from natlab.data.codec import CODES, VOCABULARY, Codec
-from natlab.engine.checkpoint import save_tensors
+from natlab.engine.tensors import Damaged, checksum, load_tensors, save_tensors
 from natlab.errors import UserError
 from natlab.files import check_format, copy, digest, read_json, replacing, write_json
 from natlab.methods import find_method
@@ -79,10 +77,11 @@ def save_model(folder: Path, model: Method, codec: Codec, facts: dict[str, Any])
         return save_tensors(folder / WEIGHTS, weights)
     with replacing(folder) as partial:
         codec.save(partial)
-        save_tensors(partial / WEIGHTS, weights)
+        # Bare, since the file's bytes are part of the fingerprint of whatever learns from it.
+        save_tensors(partial / WEIGHTS, weights, bare=True)
         network = describe(model.blueprint, partial)
         settings = {"format": FORMAT, "network": network, "codec": codec.digest(), "facts": facts}
-        write_json(partial / SETTINGS, settings)
+        write_json(partial / SETTINGS, settings | {"checksum": checksum(weights)})
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
@@ -116,9 +115,14 @@ def load_model(folder: Path) -> Method:
     with torch.random.fork_rng(devices=[]):  # building draws weights, from the caller's generator
         model = read_blueprint(folder).build()
     try:
-        model.load_state_dict(load_file(folder / WEIGHTS), assign=True)
-    except SafetensorError as error:
-        raise UserError(f"{folder / WEIGHTS} is damaged: {error}. Copy it again.") from None
+        weights, _ = load_tensors(folder / WEIGHTS, read_settings(folder).get("checksum"))
+        model.load_state_dict(weights, assign=True)
+    except Damaged as error:
+        raise UserError(f"{error} Copy it again.") from None
+    except RuntimeError:  # the names or shapes differ
+        raise UserError(
+            f"{folder / WEIGHTS} does not fit the network in {SETTINGS}. Copy both again."
+        ) from None
     return model.eval()
 
 

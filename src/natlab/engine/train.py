@@ -1,11 +1,12 @@
 """The training loop."""
 
+import logging
 import math
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from natlab.engine.capture import Tensors
 from natlab.engine.checkpoint import Checkpoints, Progress
 from natlab.engine.decode import Searcher
 from natlab.engine.device import Runtime
+from natlab.engine.fitting import fitted_lengths
 from natlab.engine.gradient import Gradients
 from natlab.engine.optimiser import Optimiser
 from natlab.engine.options import TrainingOptions
@@ -63,8 +65,12 @@ class Trainer:
     def __init__(self, training: Training, runtime: Runtime, team: Team | None = None) -> None:
         self.training, self.options, self.runtime = training, training.options, runtime
         self.team = team or Team()
+        self.checkpoints = Checkpoints(training.folder)
+        blueprint, begun = training.blueprint, self.checkpoints.load(whole=False)
+        lengths: dict[str, Any]
+        lengths = begun[1].lengths if begun else fitted_lengths(blueprint, training.corpus)
         torch.manual_seed(training.seed)
-        self.master = training.blueprint.build()
+        self.master = replace(blueprint, shape=replace(blueprint.shape, **lengths)).build()
         self.master.inherit(training.parents)
         dtype = runtime.dtype(self.options.precision, training=True)
         self.optimiser = Optimiser(self.master.to(runtime.device), self.options, dtype)
@@ -74,8 +80,7 @@ class Trainer:
 
         training.folder.mkdir(parents=True, exist_ok=True)
         self.journal = journal.Journal(training.folder / journal.NAME)
-        self.checkpoints = Checkpoints(training.folder)
-        self.progress = Progress()
+        self.progress = Progress(lengths=lengths)
         self.batches = Batches(
             training.corpus, self.model, self.options.batch_tokens, training.seed, self._note_skips
         )
@@ -147,11 +152,19 @@ class Trainer:
         if not self.checkpoints.last.exists():
             size = {"updates": self.options.updates, "parameters": len(self.optimiser.weights)}
             self._write("started", format=journal.FORMAT, **size, **machine, **self.training.facts)
-            if earlier := self.checkpoints.take_over(self.training.shorter, self.options):
-                self.journal.take_over(earlier / journal.NAME)
+            self._take_over()
         self.team.agree()
         if self._resume():
             self._write("resumed", **machine)
+
+    def _take_over(self) -> None:
+        others, lengths = self.training.shorter, self.progress.lengths
+        if earlier := self.checkpoints.take_over(others, self.options, lengths):
+            self.journal.take_over(earlier / journal.NAME, self.options.validates)
+            self._resume()
+            for _, update in self.progress.best(1):
+                self.optimiser.load({"weights": self.checkpoints.average([update])})
+                self.training.keep_best(self.master)
 
     def _resume(self) -> bool:
         if saved := self.checkpoints.load():
@@ -161,15 +174,24 @@ class Trainer:
         return bool(saved)
 
     def _finished(self) -> bool:
-        stalled = 0 < self.options.patience <= self.progress.stale_validations()
+        stalled = self.progress.stalled(self.options.patience)
         return stalled or self.progress.update >= self.options.updates
 
     def _write(self, event: str, **facts: Any) -> None:
         self.journal.write(event, self.progress.update, **facts)
 
     def _note_skips(self, **counts: int) -> None:
-        if not self.team.rank:
-            self._write("skipped", **counts)
+        if self.team.rank:
+            return
+        self._write("skipped", **counts)
+        for reason, setting in [
+            ("too_long", "model.max_length"),
+            ("unaligned", "options.upsample"),
+        ]:
+            if (share := counts[reason] / counts["pairs"]) > 0.01 and not self.batches.position[0]:
+                logging.warning(
+                    f"{share:.0%} of the pairs are skipped as too long. Raise {setting}."
+                )
 
     def _log(self, began: float) -> None:
         """Read the recent updates from the device, and stop if they show divergence."""
@@ -217,7 +239,7 @@ class Trainer:
         self._check_weights()
         self.progress.position = self.batches.position
         self.progress.scheduled = self.gradients.scheduled or self.options.schedule == "linear"
-        self.checkpoints.save(self.optimiser.state(), self.progress, self.options.average)
+        self.checkpoints.save(self.optimiser.state(), self.progress, self.options)
 
     def _choose_weights(self) -> Method:
         """The mean of the best checkpoints, unless the best alone validates higher, as it does

@@ -169,7 +169,9 @@ class Arf(Method):
         memory = self.encode(source)
         prefix, search = self.free_prefix(memory)
         ended, written = search["done"], search["tokens"]
-        predicted = (self.length.likeliest(memory, 1)[:, 0] - 1).clamp_min(self.options.k + 1)
+        limits = self.at.shape.length_limit(memory.real.sum(1))
+        predicted = self.length.likeliest(memory, 1)[:, 0].minimum(limits)
+        predicted = (predicted - 1).clamp_min(self.options.k + 1)
         lengths = ((written != PAD).sum(1) + 1).where(ended, predicted)
         width = longest(lengths, written.shape[1])
         words = within(lengths - 1, width)

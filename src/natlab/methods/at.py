@@ -7,7 +7,6 @@ from torch import Tensor
 
 from natlab.data.vocabulary import EOS, PAD
 from natlab.methods.base import Batch, Method, State, pack_keys, unpack_keys
-from natlab.parts.length import length_limit
 from natlab.parts.transformer import Memory, causal
 from natlab.search.beam import advance_beam, start_beam
 from natlab.search.greedy import advance_greedy, start_greedy
@@ -38,7 +37,7 @@ class At(Method):
         hidden = self.forced(self.encode(batch.source), batch.target[:, :-1])
         target = batch.target[:, 1:]
         losses = self.embedding.cross_entropy(hidden, target, target != PAD, batch.smoothing)
-        return {"loss": batch.token_mean(losses, target != PAD)}
+        return {"loss": batch.token_mean(losses)}
 
     def start(self, source: Tensor, decode: AtDecode) -> State:
         return self.begin(self.encode(source), decode.beam)
@@ -47,7 +46,8 @@ class At(Method):
         return self.extend(state, self.next_states(state, horizon), decode.length_penalty)
 
     def begin(self, memory: Memory, beam: int) -> State:
-        limits, steps = length_limit(memory.real.sum(1)), length_limit(memory.real.shape[1])
+        limit = self.shape.length_limit
+        limits, steps = limit(memory.real.sum(1)), limit(memory.real.shape[1])
         dtype = torch.promote_types(memory.states.dtype, torch.float32)
         return {
             **(start_beam(limits, steps, beam, dtype) if beam > 1 else start_greedy(limits, steps)),

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from natlab.data.vocabulary import FIRST_WORD, PAD
 from natlab.ops.shapes import precise
 from natlab.parts.embedding import Embedding
+from natlab.parts.inheritance import start_from
 from natlab.parts.length import length_limit
 from natlab.parts.noise import Noise
-from natlab.parts.shape import ModelOptions
+from natlab.parts.shape import FITTED, ModelOptions
 from natlab.parts.transformer import Decoder, Encoder, Keys, Memory
 
 # A search's tensors. Each has no axes, or on its first a row or some neighbouring rows a sentence.
@@ -54,8 +55,9 @@ class Batch(NamedTuple):
     def lengths(self) -> Tensor:  # [batch] of the targets, with BOS and EOS
         return (self.target != PAD).sum(1)
 
-    def token_mean(self, values: Tensor, scored: Tensor) -> Tensor:  # both [batch, time]
-        scored = scored & self.counted[:, None]
+    def token_mean(self, values: Tensor, scored: Tensor | None = None) -> Tensor:
+        """Both are [batch, time]. Without `scored`, the mean is over the targets after BOS."""
+        scored = (self.target[:, 1:] != PAD if scored is None else scored) & self.counted[:, None]
         return values.where(scored, 0).sum() / scored.sum().clamp_min(1) * self.token_share
 
     def sentence_mean(self, values: Tensor) -> Tensor:  # [batch]
@@ -104,9 +106,7 @@ class Method(nn.Module):
     def inherit(self, parents: Mapping[str, "Method"]) -> None:
         """Take weights from trained parents. Any method may start from an `init` parent."""
         if "init" in parents:
-            mine, theirs = self.state_dict(), parents["init"].state_dict()
-            shared = {k: v for k, v in theirs.items() if k in mine and v.shape == mine[k].shape}
-            self.load_state_dict(shared, strict=False)
+            start_from(self, parents["init"])
 
     def fits(self, source: np.ndarray, target: np.ndarray, repeats: np.ndarray) -> np.ndarray:
         """Which pairs it can learn from, given their lengths with BOS and EOS and the number of
@@ -189,7 +189,7 @@ class Assembly(Method):
 def check_as_parent(blueprint: Blueprint, options: tuple[str, ...] = ()) -> None:
     """For a method that tunes its `init` parent, and so needs its shape and these options."""
     parent = blueprint.parents["init"]
-    shape = [name for name in vars(parent.shape) if name not in ("dropout", "init")]
+    shape = [name for name in vars(parent.shape) if name not in ("dropout", "init", *FITTED)]
     for key, names, mine, theirs in [
         ("model", shape, blueprint.shape, parent.shape),
         ("options", options, blueprint.options, parent.options),

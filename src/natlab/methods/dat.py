@@ -14,7 +14,6 @@ from natlab.ops.dag import dag_alignment, dag_log_likelihood, force_emit, visit_
 from natlab.ops.projection import token_log_probs
 from natlab.ops.select import lowest
 from natlab.ops.shapes import interior, is_exporting, within
-from natlab.parts.length import length_limit
 from natlab.parts.links import Links
 from natlab.parts.transformer import Decoder, Memory
 from natlab.parts.upsampling import Upsampling
@@ -147,7 +146,8 @@ class Dat(Drafter):
         joint = decode.search in ("lookahead", "joint_viterbi")
         gains = graph["scores"][..., 0] if joint else torch.zeros_like(links[:, 0])
         if "viterbi" in decode.search:
-            limits, bound = length_limit((source != PAD).sum(1)), length_limit(source.shape[1])
+            limit = self.shape.length_limit
+            limits, bound = limit((source != PAD).sum(1)), limit(source.shape[1])
             visited = viterbi(links, gains, vertices, limits, bound, decode.beta)
         else:
             visited = follow(links, gains, vertices)

@@ -15,7 +15,7 @@ from natlab.ops.gleu import gleu
 from natlab.ops.projection import sample_tokens, token_log_probs
 from natlab.ops.select import lowest
 from natlab.ops.shapes import interior, within
-from natlab.parts.length import CLASSES, SHORTEST
+from natlab.parts.length import SHORTEST
 from natlab.parts.transformer import Memory
 
 
@@ -70,7 +70,8 @@ class Mgmo(Nat):
         classes = torch.searchsorted(log_probs.detach().exp().cumsum(1), draws.to(log_probs.dtype))
         sampled = (lengths[:, :1] + classes).clamp(true[:, None] - window, true[:, None] + window)
         sampled = sampled.clamp_min(SHORTEST)
-        return sampled, log_probs.gather(1, (sampled - lengths[:, :1]).clamp(0, CLASSES - 1))
+        classes = (sampled - lengths[:, :1]).clamp(0, self.length.classes - 1)
+        return sampled, log_probs.gather(1, classes)
 
     def sample_words(
         self, batch: Batch, memory: Memory, lengths: Tensor, width: int

@@ -10,7 +10,7 @@ from natlab.data.vocabulary import PAD
 from natlab.methods.base import Batch, Blueprint, Method, State, without_repeats
 from natlab.ops.shapes import interior, longest, within
 from natlab.parts.copy import SoftCopy, uniform_copy
-from natlab.parts.length import CLASSES, LengthPredictor, length_limit
+from natlab.parts.length import CLASSES, LengthPredictor
 from natlab.parts.masks import all_masks
 from natlab.parts.transformer import Memory
 
@@ -70,7 +70,7 @@ class Nat(Method):
     def candidates(self, memory: Memory, decode: NatDecode) -> tuple[Tensor, int]:
         """Lengths to try, [batch, K], and a width that holds them."""
         lengths = self.length.likeliest(memory, decode.length_beam)
-        return lengths, longest(lengths, length_limit(memory.real.shape[1]))
+        return lengths, longest(lengths, self.shape.length_limit(memory.real.shape[1]))
 
     def start(self, source: Tensor, decode: NatDecode) -> State:
         memory = self.encode(source)

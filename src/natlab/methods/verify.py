@@ -11,7 +11,6 @@ from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.methods.at import At
 from natlab.methods.base import Assembly, Drafter, State, pack_keys, unpack_keys
 from natlab.ops.shapes import longest, rounds
-from natlab.parts.length import length_limit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +37,14 @@ class Verify(Assembly):
 
     def start(self, source: Tensor, decode: VerifyDecode) -> State:
         memory, decoder = self.judge.encode(source), self.judge.decoder
-        room, zeros = length_limit(source.shape[1]) + decode.draft_length, source[:, 0] * 0
+        limit = self.judge.shape.length_limit
+        room, zeros = limit(source.shape[1]) + decode.draft_length, source[:, 0] * 0
         return {
             **self.draft.lattice(source, decode.draft_length),
             **pack_keys("cache", decoder.empty_cache(len(source), room)),
             **pack_keys("source", decoder.read(memory)),
             "real": memory.real,
-            "limits": length_limit(memory.real.sum(1)),
+            "limits": limit(memory.real.sum(1)),
             "tokens": source.new_full((len(source), room), PAD),
             "written": zeros,
             "passes": zeros.clone(),

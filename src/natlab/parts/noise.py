@@ -28,12 +28,14 @@ class Noise(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
+        self.sentences = 1  # at hand; a tensor may have several neighbouring rows for each
         for name in ("key", "first_row"):
             self.register_buffer(name, torch.zeros((), dtype=torch.int64), persistent=False)
 
     def bits(self, place: str, shape: tuple[int, ...], count: int, rows: int = 0) -> Tensor:
         """Integers below 2**count, for up to three axes of up to 2**18. `rows` is the batch's."""
-        index = _mix(self.key + crc32(place.encode())) + (self.first_row << 18 * rows)
+        first = self.first_row * (max(shape[rows] // self.sentences, 1) if shape else 0)
+        index = _mix(self.key + crc32(place.encode())) + (first << 18 * rows)
         for axis, size in enumerate(shape):
             index = index[..., None] + (torch.arange(size, device=index.device) << 18 * axis)
         return (_mix(index) >> (64 - count)) & ((1 << count) - 1)

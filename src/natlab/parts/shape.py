@@ -1,9 +1,16 @@
 """The `model` settings of a study."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from natlab.errors import at_most
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Length = TypeVar("Length", int, "Tensor")
+INHERITED = ("activation", "positions")  # from an `init` parent, whose weights rely on them
+FITTED = ("length_offset", "length_slack")
 
 # Training holds 16 bytes for each, and a model is never split over cards.
 MAX_WEIGHTS = 10**10
@@ -22,6 +29,9 @@ class ModelOptions:
     positions: Literal["sinusoidal", "learned"] = "sinusoidal"
     init: Literal["xavier", "normal"] = "xavier"  # normal is N(0, 0.02)
     max_length: int = 256  # pieces in a sentence, with BOS and EOS
+    # Training raises these two where its corpus needs more.
+    length_offset: int = 128  # a predicted length is at most this far from the source's
+    length_slack: int = 10  # a search stops at twice the source's length and this
 
     def __post_init__(self) -> None:
         for name in ("encoder_layers", "decoder_layers", "dim", "ffn", "heads"):
@@ -44,3 +54,10 @@ class ModelOptions:
             raise ValueError("dropout must be at least 0 and below 1")
         if not 4 <= self.max_length <= 4096:
             raise ValueError("max_length must be between 4 and 4096")
+        for name in FITTED:
+            if not (least := getattr(ModelOptions, name)) <= getattr(self, name) <= 4096:
+                raise ValueError(f"{name} must be between {least} and 4096")
+
+    def length_limit(self, source_length: Length) -> Length:
+        """The longest translation that a search may write."""
+        return 2 * source_length + self.length_slack

@@ -1,0 +1,33 @@
+"""Raising a network's limits on lengths to what its corpus needs."""
+
+import logging
+import math
+
+import numpy as np
+
+from natlab.data.shards import Corpus
+from natlab.methods.base import Blueprint
+from natlab.parts.shape import FITTED
+
+SPANS, SPAN = 512, 128  # the pairs that are looked at, so that the time does not grow with a corpus
+STRAY = 0.005  # so many of the pairs may lie beyond a limit: any large corpus has misaligned ones
+STEP = 16  # a raised limit is a multiple of this
+
+
+def fitted_lengths(blueprint: Blueprint, corpus: Corpus) -> dict[str, int]:
+    """The `model` settings to raise. None is left below a parent's."""
+    starts = range(0, len(corpus), max(len(corpus) // SPANS, SPAN))
+    lengths = corpus.read((start, start + SPAN) for start in starts).lengths
+    source, target = lengths[lengths.max(1) <= blueprint.shape.max_length].T
+    needs = np.maximum(target - source + 1, source - target), target - 2 * source
+    raised = {}
+    # More classes cost nothing, but more slack slows every search that fails to end.
+    for name, needed, share in zip(FITTED, needs, (1, 1 - STRAY), strict=True):
+        given = getattr(blueprint.shape, name)
+        value = max([given, *(getattr(p.shape, name) for p in blueprint.parents.values())])
+        if (needed > value).sum() > STRAY * len(needed):
+            value = math.ceil(np.quantile(needed, share, method="higher") / STEP) * STEP
+        if value != given:
+            raised[name] = value
+            logging.info(f"model.{name} is raised to {value}, to fit the corpus and any parent.")
+    return raised
