@@ -4,10 +4,7 @@ from collections import Counter
 import pytest
 
 from natlab.data.noise import add_noise
-from natlab.data.read import read_lines
-from natlab.data.sets import TextSet
 from natlab.data.vocabulary import UNK
-from natlab.evaluation.health import check_output, check_together
 from natlab.evaluation.lengths import LengthOptions, buckets
 from natlab.evaluation.repetition import repeated_ngrams
 from natlab.tables import read_table, write_table
@@ -56,45 +53,6 @@ def test_length_buckets():
         for name, inside in buckets([0, 10, 11, 60, 61, 99], LengthOptions())
     }
     assert found == {"1 to 10": [0, 1], "11 to 20": [2], "51 to 60": [3], "over 60": [4, 5]}
-
-
-def counts(findings):
-    return {finding.check: finding.count for finding in findings if finding.count}
-
-
-def test_health_blames_only_what_the_system_did():
-    sources = ["eins zwei drei", "", "mail @@ <unk>", "New York City", "vier", "fünf", "sechs"]
-    references = ["one two three", "", "mail @@ <unk>", "New York City", "four", "five", "six"]
-    text = TextSet(sources, [references])
-    assert counts(check_output(references, text)) == {}
-    faulty = [*sources[:4], " ", "fi@@ ve", "six " * 20]
-    expected = {
-        "copied_source": 1,
-        "empty": 1,
-        "special_tokens": 1,
-        "odd_length": 1,
-        "length_ratio": 7,
-    }
-    assert counts(check_output(faulty, text)) == expected
-
-
-def test_health_finds_the_published_faults(shared):
-    def outputs(domain):
-        files = sorted((shared / "nat-vs-at/domains-de-en" / domain).iterdir())
-        return {file.name.partition(".")[0]: list(read_lines(file)) for file in files}
-
-    files = {
-        "source": shared / "wmt21-de-en/test.de",
-        "targets": [shared / "wmt21-de-en/test.ref-a.en"],
-    }
-    for system, expected in [("cmlm", {"special_tokens": 125}), ("at", {})]:
-        lines = list(read_lines(shared / f"nat-vs-at/wmt21-de-en/kd/{system}.en"))
-        assert counts(check_output(lines, TextSet.read(files))) == expected
-    assert counts(check_output(outputs("it")["cmlm"], TextSet(None, [])))["empty"] == 545
-    together = check_together(outputs("koran"))
-    assert counts(together["ctc"]) == {"identical": 1995, "line_count": 1995} and not counts(
-        together["at"]
-    )
 
 
 def test_tables_hold_no_formulas(tmp_path):

@@ -9,8 +9,10 @@ from typing import Any
 from natlab.config.evaluations import CterEntry
 from natlab.data.codec import Languages
 from natlab.data.downloads import DOWNLOADS, data_folder, fetch
+from natlab.data.headings import lines_above, misnamed
 from natlab.data.language_codes import base_language
 from natlab.data.parts import Part, columns_of, has_reference, has_source
+from natlab.data.read import OPENING_LINES, opening_rows
 from natlab.data.synthetic import Domain
 from natlab.errors import at_most, suggest
 from natlab.settings import Key, SettingError, checked
@@ -23,7 +25,7 @@ class TextEntry:
     references: list[str] | str | None = None  # by name, from a target in XML or SGML
     tsv: str | None = None
     columns: tuple[int, int] | None = None  # of the source and the target in it, from 1
-    header: bool | None = None
+    header: bool | int | None = None  # or the number of lines above the first pair
     quoted: bool | None = None
     download: str | None = None
     synthetic: int | None = None  # this many pairs of the invented languages
@@ -45,6 +47,8 @@ class TextEntry:
             raise ValueError(f"{name} is for a tsv file. Remove it")
         if self.columns and (min(self.columns) < 1 or len(set(self.columns)) < 2):
             raise ValueError("columns must be two different numbers, counted from 1")
+        if self.header and not 0 < self.header < OPENING_LINES:
+            raise ValueError("header must be true, false or the few lines above the first pair")
         if self.cter and not (self.source or self.tsv or self.download):
             raise ValueError("cter needs the test set's source. Add it")
         if self.domain != "usual" and not self.synthetic:
@@ -105,7 +109,9 @@ class Texts:
             return {"synthetic": arguments | {"domain": entry.domain}}
         if entry.tsv:
             layout = {"layout": entry.layout()} if entry.layout() else {}
-            return {"tsv": existing(entry.tsv, (*key, "tsv")), **layout}
+            path = existing(entry.tsv, (*key, "tsv"))
+            self._check_header(Path(path), entry, key)
+            return {"tsv": path, **layout}
         if entry.download:
             return self._download(entry.download, key)
         targets = [entry.target] if isinstance(entry.target, str) else entry.target or []
@@ -126,6 +132,22 @@ class Texts:
             if theirs and base_language(theirs) != base_language(ours):
                 problem = f"the <{column.role}> of {column} is in {theirs}, not {ours}."
                 raise SettingError(key, f"{problem} Take the file of this study's direction.")
+
+    def _check_header(self, path: Path, entry: TextEntry, key: Key) -> None:
+        """A header that is passed over unread may say that the columns are the other way round."""
+        rows, columns = opening_rows(path), entry.columns or (1, 2)
+        codes = self.languages.source, self.languages.target
+        if entry.header is None and rows and {*codes} == {c.lower() for c in rows[0]} != {codes[0]}:
+            order = [[cell.lower() for cell in rows[0]].index(code) + 1 for code in codes]
+            remedy = "`header: true`" + f" and `columns: {order}`" * (order != [1, 2])
+            raise SettingError(key, f"line 1 of {path} names its columns. Add {remedy}.")
+        for row in rows[: lines_above(path, rows, entry.header)]:
+            names = tuple(row[column - 1] for column in columns if column <= len(row))
+            if len(names) == 2 and (problem := misnamed(names, codes, bool(entry.columns))):
+                remedy = (
+                    f"Choose the source's and the target's, as in `columns: {[*columns[::-1]]}`."
+                )
+                raise SettingError(key, f"in {path}, {problem}. {remedy}")
 
     def parallel(self, values: Any, key: Key) -> Part:
         part = self.part(values, key)

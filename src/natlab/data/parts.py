@@ -6,12 +6,15 @@ the name of the text to take from an XML or SGML file.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from natlab.data.fairseq_log import ANY_LINE
 from natlab.data.markup import Column, check_order
 from natlab.data.read import read_aligned, read_tsv
 from natlab.data.synthetic import generate
+from natlab.errors import UserError
 
 Part = dict[str, Any]
 
@@ -53,4 +56,10 @@ def read_rows(part: Part) -> Iterator[tuple[str, ...]]:
         return read_tsv(Path(part["tsv"]), **part.get("layout", {}))
     columns = columns_of(part)
     check_order(columns)
+    for column in columns:
+        if not column.reader and any(map(ANY_LINE.match, islice(column.lines(), 50))):
+            raise UserError(
+                f"{column} is a log of fairseq, whose sentences are in another order. It can be a "
+                "system's `outputs`. Here, give one sentence a line."
+            )
     return read_aligned(columns, Column.lines)

@@ -11,36 +11,54 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
+from natlab.data.headings import lines_above
 from natlab.errors import UserError
 
 MAX_LINE_BYTES = 1 << 20
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 QUOTED = re.compile(r'"(?:[^"]|"")*"')
-COLUMN_NAME = re.compile(
-    r"(?i:source|target|src|tgt|trg|ref(erence)?|translation|id|english|german)"
-    r"|([a-z]{2}|[A-Z]{2})([-_][A-Za-z]{2})?"  # a language's code; "Ja" and "No" are text
-)
+HEAD_BYTES = 1024  # of a file, in which UTF-16 shows
+OPENING_LINES = 1000  # of a TSV file, from which its layout is judged
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    """With no byte order mark, UTF-16 is often valid UTF-8, with a NUL byte in most places."""
+    for encoding in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
+        text = head.decode(encoding, "ignore")
+        spaced = (" " in text or "\n" in text) and 2 * head.count(0) > head.count(b" ")
+        if "\0" not in text and (spaced or (len(text) > 1 and text.isascii())):
+            return encoding[:6].upper()
+    return None
 
 
 def decode_lines(file: IO[bytes], name: object) -> Iterator[str]:
     """The lines of a UTF-8 stream, without their line ends or a byte order mark."""
+    head, returns, number = b"", 0, 0
     for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if len(head) < HEAD_BYTES:
+            head += raw[:HEAD_BYTES]
+            if head.count(0) > 2 and (wide := _wide_encoding(head)):
+                raise UserError(f"{name} is in {wide}. Save it as UTF-8.")
         if len(raw) > MAX_LINE_BYTES:
             raise UserError(
                 f"{name}, line {number}: longer than the limit of {MAX_LINE_BYTES:,} bytes. "
-                "Put one sentence on each line, ended by a line feed."
+                "Put one sentence on each line, ended by a line feed and not by CR alone."
             )
-        if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
-            raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
         try:
-            line = raw.decode("utf-8")
+            line = raw.decode("utf-8").rstrip("\r\n")
         except UnicodeDecodeError as error:
             raise UserError(
-                f"{name}, line {number}: not valid UTF-8 at byte {error.start + 1}. "
-                "Save the file as UTF-8; a compressed one must end in .gz, .xz or .bz2."
+                f"{name}, line {number}: not valid UTF-8 at byte {error.start + 1}. Save the file "
+                "as UTF-8, not as UTF-16 or Latin-1; a compressed one must end in .gz, .xz or .bz2."
             ) from None
+        if "\r" in line:
+            returns += line.count("\r", 1)
+            if returns and number == 1 and not raw.endswith(b"\n"):
+                break
         # Files joined with `cat` carry their marks along, so one may start any line.
-        yield line.rstrip("\r\n").removeprefix("\ufeff")
+        yield line.removeprefix("\ufeff")
+    if returns >= number > 0:  # more of its lines end so than with a line feed
+        raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
 
 
 @contextmanager
@@ -88,34 +106,28 @@ def _refuse_quoting(path: Path, rows: list[list[str]]) -> None:
             raise UserError(f"{path}, line {number}: has a spreadsheet's doubled quotes. {remedy}")
 
 
-def _refuse_header(path: Path, row: list[str]) -> None:
-    names = {cell.strip('" ') for cell in row if cell}
-    if len(names) > 1 and all(map(COLUMN_NAME.fullmatch, names)):
-        raise UserError(
-            f"{path}, line 1: looks like the names of columns. "
-            "Remove it, or give the file's entry `header: true` or `header: false`."
-        )
-
-
 def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell
+
+
+def opening_rows(path: Path) -> list[list[str]]:
+    return [line.split("\t") for line in islice(read_lines(path), OPENING_LINES)]
 
 
 def read_tsv(
     path: Path,
     columns: Sequence[int] | None = None,  # of the source and the target, from 1
-    header: bool | None = None,  # None stops at a file that seems to have one
+    header: bool | int | None = None,  # or a number of lines; None stops at a likely header
     quoted: bool | None = None,  # likewise
 ) -> Iterator[tuple[str, ...]]:
     """Source and target, split at the tab. Quotes are text, unless `quoted`."""
-    opening = [line.split("\t") for line in islice(read_lines(path), 1000)]
+    opening = opening_rows(path)
     if quoted is None:
         _refuse_quoting(path, opening)
-    if header is None and opening:
-        _refuse_header(path, opening[0])
+    above = lines_above(path, opening, header)
     first, second = (column - 1 for column in columns or (1, 2))
     width = max(first, second) + 1
-    for number, line in islice(enumerate(read_lines(path), 1), bool(header), None):
+    for number, line in islice(enumerate(read_lines(path), 1), above, None):
         cells = line.split("\t")
         if len(cells) < width or (len(cells) > 2 and not columns and "".join(cells[2:]).strip()):
             if line.strip():

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from unicodedata import normalize
 
+from natlab.data import fairseq_log
 from natlab.data.markup import Column, check_order
 from natlab.data.parts import Part, columns_of, has_source, is_bare, name_of, read_rows
 from natlab.data.read import read_lines
@@ -11,6 +13,10 @@ from natlab.errors import UserError
 from natlab.files import replacing, write_lines
 
 SOURCE = "source.txt"
+
+
+def _has_columns(lines: list[str]) -> bool:
+    return 2 * sum("\t" in line.strip() for line in lines) > sum(map(bool, lines))
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,16 @@ class TextSet:
         lines = list(column.lines())
         if not lines:
             raise UserError(f"{path} holds no text. Give one translation a line.")
+        if fairseq_log.is_log(lines):
+            lines = fairseq_log.translations(lines, path, len(self))
+        if _has_columns(lines) and not any(
+            map(_has_columns, [self.sources or [], *self.references])
+        ):
+            raise UserError(
+                f"{path} has a tab in most lines, so its other columns would be scored as words. "
+                "Keep only the translations, in the test set's order, or give fairseq's whole log."
+            )
+        lines = [normalize("NFC", line) for line in lines]
         if not len(self):
             return lines
         if len(lines) < len(self) or "".join(lines[len(self) :]).strip():

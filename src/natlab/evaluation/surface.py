@@ -1,4 +1,4 @@
-"""BLEU and chrF, by sacreBLEU."""
+"""The metrics that compare words and characters: BLEU and chrF by sacreBLEU, and ROUGE."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from operator import add
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
@@ -68,6 +69,7 @@ class Scorer:
 
     def __init__(self, name: str, references: list[list[str]], languages: Languages) -> None:
         self.lines, self.languages, self.moses = len(references[0]), languages, "moses" in name
+        self.normalised = False
         lowercase = languages.text.lowercase or name.endswith("_lc")
         language, references = (
             base_language(languages.target),
@@ -90,13 +92,18 @@ class Scorer:
             )
 
     def _prepared(self, lines: list[str]) -> list[str]:
-        return [" ".join(moses_tokens(x, self.languages)) for x in lines] if self.moses else lines
+        """A letter with an accent is the same letter, however Unicode spells it."""
+        composed = [normalize("NFC", line) for line in lines]
+        self.normalised |= composed != lines
+        if self.moses:
+            return [" ".join(moses_tokens(line, self.languages)) for line in composed]
+        return composed
 
     def __call__(self, hypotheses: list[str]) -> Measured:
         if len(hypotheses) != self.lines:  # sacreBLEU would score the lines that pair up
             raise UserError(f"{len(hypotheses):,} translations for {self.lines:,} references.")
         statistics = self.metric._extract_corpus_statistics(self._prepared(hypotheses), None)
-        signature = str(self.metric.get_signature())
+        signature = str(self.metric.get_signature()) + "|unicode:nfc" * self.normalised
         if self.moses:
             signature = signature.replace("tok:none", "tok:moses") + "|not comparable with bleu"
         kind = "chrf" if isinstance(self.metric, CHRF) else "bleu"
@@ -109,6 +116,11 @@ def score_once(
     """In chunks: a test set's character n-grams, held all at once, take 60 kB a line."""
     if len(hypotheses) != (lines := len(references[0])):
         raise UserError(f"{len(hypotheses):,} translations for {lines:,} references.")
+    if name.startswith("rouge"):
+        from natlab.evaluation.rouge import rouge  # it is slow to import
+
+        return rouge(name, hypotheses, references)
     chunks = [slice(at, at + CHUNK) for at in range(0, lines, CHUNK)]
     parts = [Scorer(name, [r[c] for r in references], languages)(hypotheses[c]) for c in chunks]
-    return replace(parts[0], statistics=np.concatenate([part.statistics for part in parts]))
+    fullest = max(parts, key=lambda part: len(part.signature))
+    return replace(fullest, statistics=np.concatenate([part.statistics for part in parts]))

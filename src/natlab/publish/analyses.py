@@ -6,7 +6,7 @@ from natlab.publish import plots
 from natlab.publish.overview import Blocks
 from natlab.publish.page import LABELS, Cell, Plot, Section, Table
 from natlab.publish.results import Results
-from natlab.publish.table import NOISY_NOTE, speedup_cell
+from natlab.publish.table import NOISY_NOTE, speedup_cell, spoilers
 
 HUMAN = "(reference)"
 
@@ -79,7 +79,16 @@ def _grids(
             text = f"{row[value]:.2f} ({row['relative_drop']:.1f}%)"
             shown[row["system"], row[column]] = Cell(text, number=True)
         body = [[system, *(shown.get((system, c)) for c in columns)] for system in systems]
-        yield Table(name, ["System", *columns], body, folded=True)
+        # A loss to noise rests on the clean test set and on the noisy one.
+        clean = wanted.get("test")
+        tests = [clean, *(f"{clean}+{kind}" for kind in columns)] if clean else columns
+        found = [
+            "; ".join(f"{t}: {text}" for t in tests if (text := spoilers(results, system, t)))
+            for system in systems
+        ]
+        body = [[*row, text] for row, text in zip(body, found, strict=True)] if any(found) else body
+        header = ["System", *columns, *["Findings"] * any(found)]
+        yield Table(name, header, body, folded=not any(found) or index > 0)
 
 
 def _noise(results: Results) -> Blocks:

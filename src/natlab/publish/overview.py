@@ -175,7 +175,7 @@ def overview(results: Results, plotter: plots.Plotter, running: bool) -> Iterato
     about = "Validation uses each method's quick search. Different methods' losses do not compare."
     yield Section("Training", about, list(_training(results, plotter)))
     yield Section("Data", "", list(_data(results, plotter)))
-    about = "Empty lines, special tokens, copies of the source, odd lengths and identical files."
+    about = "Signs that a file is not the translation that its score takes it for."
     yield Section("Output health", about, list(_health(results)))
     about = (
         f"Differences with their 95% intervals, from {RESAMPLES:,} paired resamples; coloured "

@@ -14,8 +14,7 @@ from natlab.publish.page import Plot, Section, Table, slug
 from natlab.publish.plots import Plotter
 from natlab.publish.results import Results, optional_json
 from natlab.publish.sentences import browser_data
-from natlab.publish.table import faults
-from natlab.tables import Row
+from natlab.publish.table import alarming
 
 
 def _image(plot: Plot) -> str:
@@ -25,13 +24,6 @@ def _image(plot: Plot) -> str:
         "none"
     )  # the PDF takes this layout; finding it is most of the cost
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
-
-
-def _is_alarming(results: Results, fault: Row) -> bool:
-    """Two searches of one model may well agree, but someone's file should not equal another."""
-    if fault["check"] == "identical":
-        return bool(results.systems[fault["system"]]["outputs"])
-    return fault["check"] != "odd_length"
 
 
 def _render(results: Results, sections: list[Section], running: bool) -> str:
@@ -47,7 +39,7 @@ def _render(results: Results, sections: list[Section], running: bool) -> str:
         results=results,
         study=results.study,
         running=running,
-        faulty=sorted({row["system"] for row in faults(results) if _is_alarming(results, row)}),
+        faulty=sorted({row["system"] for row in alarming(results)}),
         sections=sections,
         overlaps={
             test: found for test, found in overlaps.items() if found and found["in_training"]

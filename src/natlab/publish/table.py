@@ -71,6 +71,8 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
     columns |= {LABELS[metric]: _column(results, test, metric, systems) for metric in metrics}
     if speeds := {row["system"]: row for row in results.table("speed", test=test)}:
         columns["Speed-up"] = [speedup_cell(speeds.get(name, {}), "speedup") for name in systems]
+    if any(found := [spoilers(results, system, test) for system in systems]):
+        columns["Findings"] = list(map(cell, found))
     if any(statuses := [results.status(system, running) for system in systems]):
         columns["Status"] = list(map(cell, statuses))
 
@@ -95,6 +97,24 @@ def faults(results: Results) -> list[Row]:
     """The rows of health.tsv that found something, by kind and the worst first."""
     rows = [row for row in results.table("health") if row["count"]]
     return sorted(rows, key=lambda row: (list(WORDING).index(row["check"]), -row["count"]))
+
+
+def alarming(results: Results) -> list[Row]:
+    """Two searches of one model may well agree, but someone's file should not equal another."""
+    return [
+        row
+        for row in faults(results)
+        if row["check"] != "identical" or results.systems[row["system"]]["outputs"]
+    ]
+
+
+def spoilers(results: Results, system: str, test: str) -> str:
+    """The findings that cast doubt on a score, in a few words."""
+    rows = (row for row in alarming(results) if (row["system"], row["test"]) == (system, test))
+    return ", ".join(
+        WORDING[row["check"]] + f" ({row['count']:,.0f})" * (row["count"] < row["lines"])
+        for row in rows
+    )
 
 
 def finding(row: Row) -> str:
