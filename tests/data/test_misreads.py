@@ -141,6 +141,11 @@ def test_a_header_in_the_other_order_is_named(saved, names):
     assert read_tsv_set(path, header=True, columns=[2, 1]) == TextSet(ENGLISH, [GERMAN])
 
 
+def test_an_empty_column_is_named(saved):
+    with pytest.raises(UserError, match="Every source line"):
+        read_tsv_set(saved("".join(f"\t{line}\n" for line in ENGLISH)))
+
+
 @pytest.mark.parametrize("first", ["Deutsch\tGerman", "der\tthe", "Polnisch lernen\tLearn Polish"])
 def test_words_that_resemble_languages_are_text(saved, first):
     assert read_tsv_set(saved(f"{first}\n{PAIRS}")).sources[1:] == GERMAN

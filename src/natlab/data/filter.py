@@ -117,9 +117,9 @@ class _CorpusLengths:
 
 
 def _exceeds(line: str, words: float) -> bool:
-    """Most lines have too few characters to need counting."""
+    """A word takes two characters at least, so most lines need no counting."""
     size = len(line)
-    return size > words and (size > words * LONGEST_MEAN_WORD or count_words(line) > words)
+    return size >= 2 * words and (size > words * LONGEST_MEAN_WORD or count_words(line) > words)
 
 
 class PairFilter:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from unicodedata import normalize
 
@@ -38,7 +39,11 @@ class TextSet:
         if not rows:
             raise UserError(f"{name_of(part)} holds no text. Give one sentence a line.")
         columns = [list(column) for column in zip(*rows, strict=True)]
-        return cls(columns.pop(0) if has_source(part) else None, columns, columns_of(part))
+        sources = columns.pop(0) if has_source(part) else None
+        for side, lines in [("source", sources), ("reference", list(chain(*columns)))]:
+            if lines and not "".join(lines).strip():
+                raise UserError(f"Every {side} line of {name_of(part)} is blank. Check its columns.")
+        return cls(sources, columns, columns_of(part))
 
     @classmethod
     def load(cls, folder: Path) -> "TextSet":
