@@ -93,7 +93,7 @@ def test_awkward_answers(answer, score):
 def test_language_names(caplog):
     assert language_name("pt-BR", {}) == "Portuguese (pt-br)"
     assert language_name("pt-br", {"pt-BR": "Brazilian Portuguese"}) == "Brazilian Portuguese"
-    assert "'hsb'" in language_name("hsb", {})
+    assert language_name("hsb", {}) == "Upper Sorbian" and "'qaa'" in language_name("qaa", {})
     assert "language_names" in caplog.text
 
 

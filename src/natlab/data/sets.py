@@ -42,7 +42,9 @@ class TextSet:
         sources = columns.pop(0) if has_source(part) else None
         for side, lines in [("source", sources), ("reference", list(chain(*columns)))]:
             if lines and not "".join(lines).strip():
-                raise UserError(f"Every {side} line of {name_of(part)} is blank. Check its columns.")
+                raise UserError(
+                    f"Every {side} line of {name_of(part)} is blank. Check its columns."
+                )
         return cls(sources, columns, columns_of(part))
 
     @classmethod

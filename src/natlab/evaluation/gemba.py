@@ -11,27 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from natlab.data.language_codes import english_name, is_real
 from natlab.errors import UserError, at_most
 from natlab.evaluation.cache import ScoreCache, Segment
 from natlab.files import fingerprint
 
 OPENAI_URL, OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
 URL_RULE = "must be an http:// or https:// address without a user, password or query"
-
-LANGUAGES = dict(
-    re.findall(
-        r"(\w+):(\w+)",
-        """af:Afrikaans am:Amharic ar:Arabic az:Azerbaijani be:Belarusian bg:Bulgarian bn:Bengali
-        bs:Bosnian ca:Catalan cs:Czech cy:Welsh da:Danish de:German el:Greek en:English es:Spanish
-        et:Estonian eu:Basque fa:Persian fi:Finnish fr:French ga:Irish gl:Galician gu:Gujarati
-        ha:Hausa he:Hebrew hi:Hindi hr:Croatian hu:Hungarian hy:Armenian id:Indonesian is:Icelandic
-        it:Italian ja:Japanese ka:Georgian kk:Kazakh km:Khmer ko:Korean lt:Lithuanian lv:Latvian
-        mk:Macedonian mn:Mongolian mr:Marathi ms:Malay mt:Maltese my:Burmese nb:Norwegian ne:Nepali
-        nl:Dutch no:Norwegian pl:Polish ps:Pashto pt:Portuguese ro:Romanian ru:Russian si:Sinhala
-        sk:Slovak sl:Slovene sq:Albanian sr:Serbian sv:Swedish sw:Swahili ta:Tamil te:Telugu th:Thai
-        tl:Tagalog tr:Turkish uk:Ukrainian ur:Urdu vi:Vietnamese xh:Xhosa zh:Chinese zu:Zulu""",
-    )
-)
 
 PROMPT = """\
 Judge a translation from {source} into {target}. Mark it on a continuous scale from 0 to 100, \
@@ -129,12 +115,12 @@ def check_gemba(options: GembaOptions) -> None:
 
 
 def language_name(code: str, names: dict[str, str]) -> str:
-    known = LANGUAGES | {key.lower(): name for key, name in names.items()}
+    known = {key.lower(): name for key, name in names.items()}
     base = re.split("[-_]", code := code.lower())[0]
     if code in known:
         return known[code]
-    if base in known:
-        return f"{known[base]} ({code})"
+    if base in known or is_real(code):
+        return (known.get(base) or english_name(code)) + f" ({code})" * (code != base)
     logging.warning(f"GEMBA has no name for the language '{code}'. Give one in language_names.")
     return f"the language with the code '{code}'"
 
