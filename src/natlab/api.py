@@ -69,7 +69,7 @@ class Model:
         return translator
 
     def split(self, line: str, side: Literal["source", "target"] = "source") -> list[str]:
-        """The pieces that the model reads or writes. One that ends a token ends in a space."""
+        """The pieces that the model reads or writes."""
         codec = self._codec
         if side not in ("source", "target"):
             raise UserError(f"side must be 'source' or 'target', not {side!r}.")
@@ -83,7 +83,7 @@ class Model:
             ids = [codec.spelt[piece] for piece in pieces]
         except KeyError as error:
             raise UserError(f"{error} is not one of this model's pieces.") from None
-        return codec.target.join(codec.vocabulary.tokens(ids))
+        return codec.decode([ids])
 
 
 def open_model(

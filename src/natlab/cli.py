@@ -110,14 +110,18 @@ def _translator(arguments: argparse.Namespace) -> "Translator":
 
 
 def translate(arguments: argparse.Namespace) -> None:
+    from natlab.data.arriving import PIPE_SECONDS, as_they_arrive
     from natlab.data.read import decode_lines
     from natlab.engine.device import open_runtime
+    from natlab.engine.translate import AHEAD
 
     open_runtime(arguments.device)
     translator = _translator(arguments)
-    lines = decode_lines(sys.stdin.buffer, "standard input")
-    for line in translator(lines, ahead=1) if sys.stdin.isatty() else translator(lines):
-        sys.stdout.buffer.write(f"{line.text}\n".encode())
+    # Detached, as Python cannot close its standard input while a thread waits on it.
+    given = sys.stdin.detach()  # type: ignore[union-attr]
+    lines, wait = decode_lines(given, "standard input"), None if given.seekable() else PIPE_SECONDS
+    for batch in translator.batches(as_they_arrive(lines, AHEAD, wait)):
+        sys.stdout.buffer.writelines(f"{line.text}\n".encode() for line in batch)
         sys.stdout.buffer.flush()
 
 

@@ -10,7 +10,7 @@ from subword_nmt.learn_bpe import learn_bpe
 from natlab.data.bpe import Bpe, learn_codes
 from natlab.data.options import TextOptions
 from natlab.data.read import read_lines
-from natlab.data.tokenise import Tokeniser
+from natlab.data.tokenise import tokeniser_for
 from natlab.data.vocabulary import FIRST_WORD, UNK, Vocabulary
 from natlab.errors import UserError
 from natlab.files import write_lines
@@ -77,7 +77,7 @@ def test_only_an_unseen_character_is_unknown(tmp_path):
 def test_codes_and_pieces_equal_subword_nmts(shared, tmp_path, header):
     moses = MosesTokenizer("de")
     lines = list(read_lines(shared / "multi30k-de-en" / "valid.de"))
-    split = [Tokeniser("de", TextOptions()).split(line) for line in lines[:3]]
+    split = [tokeniser_for("de", TextOptions()).split(line) for line in lines[:3]]
     tokenised = [moses.tokenize(line, escape=False) for line in lines]
     assert split == tokenised[:3]
     theirs = io.StringIO()
@@ -119,18 +119,18 @@ def test_a_wrong_codes_file_names_its_line(tmp_path):
     ],
 )
 def test_text_survives_tokenising(language, line):
-    tokeniser = Tokeniser(language, TextOptions())
+    tokeniser = tokeniser_for(language, TextOptions())
     tokens = tokeniser.split(line)
     assert len(tokens) > 1 and all(token.split() == [token] for token in tokens)
     assert tokeniser.join(tokens) == line
 
 
 def test_lowercased_and_tokenised_text():
-    assert Tokeniser("en", TextOptions(lowercase=True)).split("Mr. X ran.") == [
+    assert tokeniser_for("en", TextOptions(lowercase=True)).split("Mr. X ran.") == [
         "mr.",
         "x",
         "ran",
         ".",
     ]
-    ready = Tokeniser("en", TextOptions(tokenised=True))
+    ready = tokeniser_for("en", TextOptions(tokenised=True))
     assert ready.join(ready.split("it &apos;s  here .")) == "it &apos;s here ."

@@ -1,12 +1,19 @@
 import io
 import random
+import signal
+import subprocess
 import sys
+from itertools import chain
+from select import select
+from subprocess import PIPE
 
 import pytest
 import tiny
 import torch
+from studies import BIN
 
 from natlab import cli
+from natlab.data.arriving import as_they_arrive
 from natlab.engine.decode import Searcher
 from natlab.engine.saved import save_model
 from natlab.engine.translate import Translator, split_long
@@ -95,8 +102,34 @@ def test_wrong_options_are_refused(command, model, flags, message):
     assert (status, out) == (1, "") and message in error
 
 
-def test_invalid_input_names_its_line(command, model):
-    assert "standard input, line 2: not valid" in command("translate", model, given=b"a\n\xff\n")[2]
+def test_invalid_input_names_its_line_and_loses_none_before_it(command, model):
+    status, out, error = command("translate", model, given=b"a b\nc\nd e\n\xff\nf\n")
+    assert status == 1 and "standard input, line 4: not valid" in error
+    assert out == command("translate", model, given=b"a b\nc\nd e\n")[1] and out.count("\n") == 3
+
+
+def test_a_pipe_is_answered_as_lines_arrive(model, translator):
+    words = [BIN / "natlab", "translate", model, "--eager", "--device", "cpu"]
+    with subprocess.Popen(words, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0) as process:
+        for line in ["a b c", "", "d e"]:
+            process.stdin.write(f"{line}\n".encode())
+            assert select([process.stdout], [], [], 300)[0]
+            assert process.stdout.readline().decode() == f"{next(translator([line])).text}\n"
+        process.send_signal(signal.SIGINT)  # while it waits for a line
+        assert (process.wait(300), process.stderr.read()) == (130, b"")
+
+
+def test_a_file_goes_in_full_batches():
+    given = list(map(str, range(25)))
+    assert list(as_they_arrive(given, 10, None)) == [given[:10], given[10:20], given[20:]]
+    assert list(chain(*as_they_arrive(given, 10, 0))) == given
+    assert not list(as_they_arrive([], 10, None))
+
+
+def test_a_character_that_becomes_unknown_is_named_once(translator, caplog):
+    list(translator(["a", "a \u2047 b", "a € b", "Z"]))
+    (message,) = caplog.messages
+    assert message.startswith("Line 3") and "'€'" in message
 
 
 def test_a_foreign_vocabulary_of_the_same_size_is_refused(command, model):

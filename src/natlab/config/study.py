@@ -174,7 +174,7 @@ def _over_preset(values: Any) -> Any:
     if not isinstance(values, Mapping):
         return values
     defaults = PRESETS.get(str(values.get("preset", USUAL)), {})
-    bare = {key: {} for key in defaults if values.get(key) is None}  # as in `text:` alone
+    bare: Any = {key: {} for key in defaults if values.get(key) is None}  # as in `text:` alone
     return _merged(defaults, {**values, **bare})
 
 

@@ -195,7 +195,7 @@ class Systems:
             network, theirs = read_blueprint(folder), Codec(folder).languages
         except UserError as error:
             raise SettingError(key, str(error)) from None
-        if theirs != self.texts.languages:
+        if not theirs.suit(self.texts.languages):
             problem = f"the model is for {asdict(theirs)}. Give the study these settings."
             raise SettingError(key, problem)
         return read_settings(folder)["network"]["method"], network

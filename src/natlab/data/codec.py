@@ -1,20 +1,22 @@
 """Everything between raw text and token ids, in both directions."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from natlab.data.bpe import Bpe
+from natlab.data.exact import ExactBpe
 from natlab.data.language_codes import base_language
 from natlab.data.options import TextOptions
-from natlab.data.tokenise import SPACE, UNKNOWN_WORD, Tokeniser
-from natlab.data.vocabulary import SPECIAL_NAMES, UNK, Vocabulary
+from natlab.data.sentence_pieces import SentencePieces
+from natlab.data.tokenise import Tokeniser, tokeniser_for
+from natlab.data.vocabulary import BYTE_NAMES, SPECIAL_NAMES, UNK, Vocabulary
 from natlab.files import copy, digest, read_json, write_json
 
-CODES, VOCABULARY = "bpe.codes", "vocabulary.json"
+CODES, SENTENCEPIECE, VOCABULARY = "bpe.codes", "sentencepiece.model", "vocabulary.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,11 +37,37 @@ class Languages:
         return base_language(self.source) == base_language(self.target)
 
     def tokenisers(self) -> tuple[Tokeniser, Tokeniser]:
-        return Tokeniser(self.source, self.text), Tokeniser(self.target, self.text)
+        return tokeniser_for(self.source, self.text), tokeniser_for(self.target, self.text)
+
+    @property
+    def codes(self) -> str:
+        """The name of the file that says how tokens split into pieces."""
+        return SENTENCEPIECE if self.text.tokeniser == "sentencepiece" else CODES
+
+    def suit(self, study: "Languages") -> bool:
+        """Whether a model of these reads and writes a study's text. Its tokeniser is its own
+        affair, unless that lowercases the target in another way than the study's scores do."""
+        ours, theirs = self.tokenisers()[1], study.tokenisers()[1]
+        alike = not self.text.lowercase or ours.lower("I") == theirs.lower("I")
+        text = replace(self.text, tokeniser=study.text.tokeniser)
+        return alike and replace(self, text=text) == study
+
+
+def codec_files(folder: Path) -> list[Path]:
+    """The codes and the vocabulary of a model, which has one kind of codes."""
+    codes = folder / SENTENCEPIECE
+    return [codes if codes.exists() else folder / CODES, folder / VOCABULARY]
+
+
+def read_bpe(codes: Path, languages: Languages) -> Bpe:
+    return (ExactBpe if languages.text.tokeniser == "exact" else Bpe)(codes)
 
 
 def write_vocabulary(path: Path, languages: Languages, vocabulary: Vocabulary) -> None:
-    write_json(path, {"languages": asdict(languages), "pieces": vocabulary.pieces})
+    stored = asdict(languages)
+    if languages.text.tokeniser == "moses":  # stored weights are found by the hash of this file
+        del stored["text"]["tokeniser"]
+    write_json(path, {"languages": stored, "pieces": vocabulary.pieces})
 
 
 class _Cache(dict[str, tuple[int, ...]]):
@@ -55,16 +83,9 @@ class _Cache(dict[str, tuple[int, ...]]):
         return ids
 
 
-class Codec:
-    """Loaded from a folder with the codes and the vocabulary: a study's data, or a model."""
-
-    def __init__(self, folder: Path) -> None:
-        self.files = [folder / CODES, folder / VOCABULARY]
-        stored = read_json(folder / VOCABULARY)
-        self.languages = Languages.from_dict(stored["languages"])
-        self.source, self.target = self.languages.tokenisers()
-        self.bpe = Bpe(folder / CODES)
-        self.vocabulary = Vocabulary(stored["pieces"])
+class BpePieces:
+    def __init__(self, bpe: Bpe, vocabulary: Vocabulary) -> None:
+        self.bpe, self.vocabulary = bpe, vocabulary
         self._token_ids = _Cache(self._spell).__getitem__
 
     def _spell(self, token: str) -> tuple[int, ...]:
@@ -74,23 +95,49 @@ class Codec:
         except KeyError:
             return tuple(chain.from_iterable(map(self.vocabulary.spell, pieces)))
 
-    def ids(self, tokens: Iterable[str]) -> list[int]:
+    def ids(self, tokens: list[str]) -> list[int]:
         return list(chain.from_iterable(map(self._token_ids, tokens)))
+
+
+class Codec:
+    """Loaded from a folder with the codes and the vocabulary: a study's data, or a model."""
+
+    def __init__(self, folder: Path) -> None:
+        stored = read_json(folder / VOCABULARY)
+        self.languages = languages = Languages.from_dict(stored["languages"])
+        self.files = [codes := folder / languages.codes, folder / VOCABULARY]
+        self.source, self.target = languages.tokenisers()
+        pieces: BpePieces | SentencePieces
+        if languages.text.tokeniser == "sentencepiece":
+            pieces = SentencePieces(codes)
+        else:
+            vocabulary = Vocabulary(stored["pieces"], has_bytes=languages.text.tokeniser != "moses")
+            pieces = BpePieces(read_bpe(codes, languages), vocabulary)
+        self.vocabulary, self.ids = pieces.vocabulary, pieces.ids  # `ids` takes a line's tokens
 
     def encode(self, line: str) -> list[int]:
         """The ids of a raw source line, without BOS and EOS."""
-        spelt = (
-            (UNK,) if token.lstrip(SPACE) == UNKNOWN_WORD else self._token_ids(token)
-            for token in self.source.split(line)
-        )
-        return list(chain.from_iterable(spelt))
+        ids, *others = map(self.ids, self.source.split_source(line))
+        return list(chain(ids, *([UNK, *run] for run in others)))
+
+    def decode(self, parts: Iterable[Sequence[int]]) -> str:
+        """One line of target text, from the ids of each of its parts."""
+        return self.target.join_parts(list(map(self.vocabulary.tokens, parts)))
+
+    def unknown(self, line: str) -> list[str]:
+        """The characters of a source line that become UNK."""
+        if self.vocabulary.has_bytes:
+            return []
+        characters = set("".join(chain(*self.source.split_source(line))))
+        return sorted(characters - self.vocabulary.ids.keys())
 
     @cached_property
     def spellings(self) -> list[str]:
-        """A name for each id, for other tools. A piece that looks like a special id, as the start
-        of a token could, has a space before it."""
-        pieces = (" " * (piece in SPECIAL_NAMES) + piece for piece in self.vocabulary.pieces)
-        return [*SPECIAL_NAMES, *pieces]
+        """A name for each id, for other tools. A piece that looks like a special id or a byte, as
+        the start of a token could, has a space before it."""
+        single = BYTE_NAMES * self.vocabulary.has_bytes
+        taken = {*SPECIAL_NAMES, *single}
+        return [*SPECIAL_NAMES, *(" " * (p in taken) + p for p in self.vocabulary.pieces), *single]
 
     @cached_property
     def spelt(self) -> dict[str, int]:

@@ -4,7 +4,7 @@ import random
 from typing import Literal
 
 from natlab.data.language_codes import is_unspaced
-from natlab.data.tokenise import UNKNOWN_WORD
+from natlab.data.vocabulary import UNKNOWN_WORD
 
 Kind = Literal["delete", "replace", "swap", "shuffle"]
 REACH = 3  # how far a word may move

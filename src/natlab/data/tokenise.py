@@ -3,27 +3,73 @@
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import regex
 
+from natlab.data import exact
 from natlab.data.classic import UNSPACED, classic_language
 from natlab.data.classic import classic_words as count_words  # noqa: F401
-from natlab.data.language_codes import base_language as base_language
+from natlab.data.language_codes import base_language, is_unspaced
 from natlab.data.options import TextOptions
+from natlab.data.vocabulary import UNKNOWN_WORD
 
 SPACE = "▁"
-UNKNOWN_WORD = "\u2047"  # in a source to translate, this word is the UNK id
 # A run of letters or one punctuation mark, with the space before it. BPE finds the words;
 # the cap keeps its cost, which grows with the square of a token's length, in bounds.
 CHUNK = regex.compile(r" ?(?:\p{P}|[^ \p{P}]{1,24})")
+WIDE_STOPS = "。\uff01\uff1f"
+TWO_IS = frozenset({"az", "crh", "gag", "tr", "tt"})  # languages with a dotted and a dotless i
 
 
 class Tokeniser:
-    """Moses rules, or for a language written without spaces, chunks that join back exactly."""
+    """For text that is split at its spaces alone, as SentencePiece takes it."""
 
     def __init__(self, language: str, options: TextOptions) -> None:
-        self.language = classic_language(language)
-        self.options = options
+        self.language, self.options = base_language(language), options
+        self.unspaced = is_unspaced(language) and not options.tokenised
+
+    def lower(self, line: str) -> str:
+        if self.language in TWO_IS:
+            line = normalize("NFC", line).replace("\u0130", "i").replace("I", "\u0131")
+        return line.lower()
+
+    def normal(self, line: str) -> str:
+        return normalize("NFC", self.lower(line) if self.options.lowercase else line)
+
+    def split(self, line: str) -> list[str]:
+        return self.normal(line).split()
+
+    def join(self, tokens: list[str]) -> str:
+        return normalize("NFC", " ".join(tokens))
+
+    def split_source(self, line: str) -> list[list[str]]:
+        """The tokens before, between and after the unknown words that noise leaves in a source."""
+        word = UNKNOWN_WORD if self.unspaced else rf"(?<!\S){UNKNOWN_WORD}(?!\S)"
+        return list(map(self.split, regex.split(word, line) if UNKNOWN_WORD in line else [line]))
+
+    def join_parts(self, parts: list[list[str]]) -> str:
+        """The translations of a long line's parts. Chinese and Japanese stops take no space."""
+        texts = filter(None, map(self.join, parts))
+        spaced = (t if self.unspaced and t[-1] in WIDE_STOPS else f"{t} " for t in texts)
+        return "".join(spaced).rstrip()
+
+
+class ExactTokeniser(Tokeniser):
+    def split(self, line: str) -> list[str]:
+        return exact.split(self.normal(line))
+
+    def join(self, tokens: list[str]) -> str:
+        return normalize("NFC", exact.join(tokens))
+
+
+class MosesTokeniser(Tokeniser):
+    """Moses's rules, or chunks for a language written without spaces. Stored models depend on
+    every detail, so this neither normalises nor knows any language's own lower case."""
+
+    def __init__(self, language: str, options: TextOptions) -> None:
+        self.language, self.options = classic_language(language), options
+        self.unspaced = self.language in UNSPACED and not options.tokenised
 
     @cached_property
     def _tokenise(self) -> Callable[[str], list[str]]:
@@ -37,10 +83,13 @@ class Tokeniser:
 
         return MosesDetokenizer(self.language)
 
+    def lower(self, line: str) -> str:
+        return line.lower()
+
     def split(self, line: str) -> list[str]:
         if self.options.tokenised:
             tokens = line.split()
-        elif self.language in UNSPACED:
+        elif self.unspaced:
             tokens = [chunk.replace(" ", SPACE) for chunk in CHUNK.findall(" ".join(line.split()))]
         else:
             tokens = self._tokenise(line)
@@ -50,6 +99,25 @@ class Tokeniser:
     def join(self, tokens: list[str]) -> str:
         if self.options.tokenised:
             return " ".join(tokens)
-        if self.language in UNSPACED:
+        if self.unspaced:
             return "".join(tokens).replace(SPACE, " ").strip()
         return self._detokeniser.detokenize(tokens, unescape=False)
+
+    def split_source(self, line: str) -> list[list[str]]:
+        runs: list[list[str]] = [[]]
+        for token in self.split(line):
+            if token.lstrip(SPACE) == UNKNOWN_WORD:
+                runs.append([])
+            else:
+                runs[-1].append(token)
+        return runs
+
+    def join_parts(self, parts: list[list[str]]) -> str:
+        return self.join([token for part in parts for token in part])
+
+
+def tokeniser_for(language: str, options: TextOptions) -> Tokeniser:
+    if options.tokeniser == "moses":
+        return MosesTokeniser(language, options)
+    splits = options.tokeniser == "exact" and not options.tokenised
+    return (ExactTokeniser if splits else Tokeniser)(language, options)

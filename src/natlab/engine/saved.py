@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from natlab.data.codec import CODES, VOCABULARY, Codec
+from natlab.data.codec import Codec, codec_files
 from natlab.engine.tensors import Damaged, checksum, load_tensors, save_tensors
 from natlab.errors import UserError
 from natlab.files import check_format, copy, digest, read_json, replacing, write_json
@@ -87,7 +87,7 @@ def save_model(folder: Path, model: Method, codec: Codec, facts: dict[str, Any])
 def read_settings(folder: Path) -> dict[str, Any]:
     if not folder.exists() and (best := folder.parent / "best").exists():
         raise UserError(f"{folder} is still being trained. Its best weights so far are in {best}.")
-    for name in (SETTINGS, WEIGHTS, CODES, VOCABULARY):
+    for name in (SETTINGS, WEIGHTS, *(file.name for file in codec_files(folder))):
         if not (folder / name).is_file():
             raise UserError(
                 f"{folder} is not a whole natlab model: it has no {name}. "
@@ -98,7 +98,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
     except ValueError as error:
         raise UserError(f"{folder / SETTINGS} is damaged: {error}. Copy it again.") from None
     check_format(settings.get("format"), FORMAT, folder)
-    if settings["codec"] != digest(folder / CODES, folder / VOCABULARY):
+    if settings["codec"] != digest(*codec_files(folder)):
         raise UserError(
             f"The codes or vocabulary in {folder} are not those that its weights were trained "
             "with. Restore the model's own."
@@ -131,6 +131,7 @@ def load_parents(folders: Mapping[str, Path], codec: Codec) -> dict[str, Method]
         if read_settings(folder)["codec"] != codec.digest():
             raise UserError(
                 f"The {role} parent, {folder}, has other BPE codes or another vocabulary than "
-                f"{codec.files[0].parent}. Train it in this study, or on the same corpus and `bpe`."
+                f"{codec.files[0].parent}. Train it in this study, or give this study the same "
+                "corpus, `preset`, `text` and `bpe`."
             )
     return {role: load_model(folder) for role, folder in folders.items()}

@@ -3,19 +3,22 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import chain, count, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from natlab.data.codec import Codec
+from natlab.data.exact import JOINER
 from natlab.data.lexicon import load_lexicon
-from natlab.data.vocabulary import Vocabulary
+from natlab.data.tokenise import WIDE_STOPS
+from natlab.data.vocabulary import FIRST_WORD, UNK, Vocabulary
 from natlab.engine.decode import Searcher
 from natlab.engine.device import Runtime, ready
 from natlab.engine.options import InferenceOptions
 from natlab.engine.saved import load_model
 
 log = logging.getLogger(__name__)
+AHEAD = 10_000  # lines
 SENTENCE_ENDS = frozenset(".!?;…。؟।\uff01\uff1f")
 
 
@@ -25,20 +28,30 @@ class Translation:
     details: list[dict[str, Any]]  # the method's, for each part of the line
 
 
+def _ends_sentence(piece: str, ends_word: bool) -> bool:
+    """A stop inside a word, as in an address, does not; but Chinese puts no space after its own."""
+    mark = piece.strip(f" {JOINER}")
+    closes = ends_word and not piece.endswith(f"{JOINER} ")
+    return mark in SENTENCE_ENDS and (closes or mark in WIDE_STOPS)
+
+
 def split_long(ids: list[int], limit: int, vocabulary: Vocabulary) -> list[list[int]]:
     """Parts of at most `limit` ids. A line that needs splitting is cut after each sentence, as
     models learn from single ones; a sentence still too long, between words if it has any."""
     if len(ids) <= limit:
         return [ids] if ids else []
+    texts = {index: vocabulary.text([index]) if index >= FIRST_WORD else "" for index in set(ids)}
+    pieces = [texts[index] for index in ids]
+    gaps = [one.endswith(" ") or other.startswith(" ") for one, other in pairwise([*pieces, ""])]
+    stops = list(map(_ends_sentence, pieces, gaps))
     parts, start = [], 0
     while start < len(ids):
-        pieces = [vocabulary.name(index) for index in ids[start : start + limit]]
-        words = [end for end, piece in enumerate(pieces, 1) if piece.endswith(" ")]
-        stops = (end for end in words if end > 1 and pieces[end - 1].strip() in SENTENCE_ENDS)
-        whole = start + limit >= len(ids) or not words
-        end = next(stops, len(pieces) if whole else words[-1])
-        parts.append(ids[start : start + end])
-        start += end
+        last = min(start + limit, len(ids)) - 1
+        words = (at for at in range(last, start - 1, -1) if gaps[at] and last < len(ids) - 1)
+        sentences = (at for at in range(start + 1, last + 1) if stops[at])
+        end = next(chain(sentences, words), last) + 1
+        parts.append(ids[start:end])
+        start = end
     return parts
 
 
@@ -60,18 +73,28 @@ class Translator:
         translator.searcher.detailed = False
         return translator
 
-    def __call__(self, lines: Iterable[str], ahead: int = 10_000) -> Iterator[Translation]:
+    def __call__(self, lines: Iterable[str], ahead: int = AHEAD) -> Iterator[Translation]:
         """`ahead` lines are read, sorted by length and translated before any is given back."""
-        numbered = enumerate(lines, 1)
-        while chunk := list(islice(numbered, ahead)):
-            encoded = [self.codec.encode(line) for _, line in chunk]
-            for (number, _), ids in zip(chunk, encoded, strict=True):
+        rest = iter(lines)
+        return chain.from_iterable(self.batches(iter(lambda: list(islice(rest, ahead)), [])))
+
+    def batches(self, batches: Iterable[list[str]]) -> Iterator[Iterator[Translation]]:
+        numbers, warned = count(1), False
+        for batch in batches:
+            encoded = list(map(self.codec.encode, batch))
+            for line, ids, number in zip(batch, encoded, numbers, strict=False):
                 if len(ids) > self.limit:
                     log.warning(
                         f"Line {number} has {len(ids)} pieces, over the model's {self.limit}: "
                         "it is translated in parts."
                     )
-            yield from self.from_ids(encoded)
+                if not warned and UNK in ids and (unknown := self.codec.unknown(line)):
+                    warned = True
+                    log.warning(
+                        f"Line {number} is the first with a character that training never saw, "
+                        f"{unknown[0]!r}. With the moses tokeniser, the model reads it as <unk>."
+                    )
+            yield self.from_ids(encoded)
 
     def parts(self, ids: list[int]) -> list[list[int]]:
         return split_long(ids, self.limit, self.codec.vocabulary)
@@ -81,9 +104,8 @@ class Translator:
         outputs = iter(self.searcher([part for parts in split for part in parts]))
         for parts in split:
             mine = list(islice(outputs, len(parts)))
-            tokens = [token for out in mine for token in self.codec.vocabulary.tokens(out.ids)]
             details = [self._spelt(out.details) for out in mine if out.details]
-            yield Translation(self.codec.target.join(tokens), details)
+            yield Translation(self.codec.decode(out.ids for out in mine), details)
 
     def _spelt(self, details: dict[str, Any]) -> dict[str, Any]:
         def spell(ids: Any) -> Any:

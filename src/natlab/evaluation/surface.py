@@ -96,7 +96,9 @@ class Scorer:
         composed = [normalize("NFC", line) for line in lines]
         self.normalised |= composed != lines
         if self.moses:
-            return [" ".join(moses_tokens(line, self.languages)) for line in composed]
+            composed = [" ".join(moses_tokens(line, self.languages)) for line in composed]
+        if self.languages.text.lowercase:  # sacreBLEU's own lowercasing knows no Turkish
+            return list(map(self.languages.tokenisers()[1].lower, composed))
         return composed
 
     def __call__(self, hypotheses: list[str]) -> Measured:
