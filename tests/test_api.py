@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
@@ -14,7 +15,10 @@ from studies import ROOT
 
 import natlab
 from natlab import cli
+from natlab.data.bpe import BpeOptions
 from natlab.data.codec import Codec, Languages, write_vocabulary
+from natlab.data.learn import write_codec
+from natlab.data.options import TextOptions
 from natlab.data.vocabulary import Vocabulary
 from natlab.engine.saved import save_model
 from natlab.errors import UserError
@@ -137,6 +141,27 @@ def test_ctranslate2_gives_the_same_greedy_output(saved, half_trained, export, t
         (result,) = theirs.translate_batch([pieces], beam_size=1, max_decoding_length=limit)
         found.append(model.join(result.hypotheses[0]))
     assert found == model.translate([*LINES, "a Z b"], beam=1) and len(set(found)) > 10
+
+
+@pytest.mark.parametrize("tokeniser", ["exact", "sentencepiece"])
+def test_a_model_with_bytes_is_saved_loaded_and_exported(export, tmp_path, tokeniser):
+    lines = ["L’eau (froide), à 10:30.", "“Søren” 👍🏽", "<0x41> <unk> \0 \ufeffa"]
+    languages = Languages(source="fr", target="fr", text=TextOptions(tokeniser=tokeniser))
+    counts = Counter(languages.tokenisers()[0].split(f"{lines[0]} {lines[2]}") * 2)
+    write_codec(tmp_path / "data", counts, languages, BpeOptions(merges=20))
+    codec = Codec(tmp_path / "data")
+    save_model(tmp_path / "model", tiny.restless("at", len(codec.vocabulary)), codec, {})
+    model = natlab.load(tmp_path / "model", eager=True)
+    assert [model.join(model.split(line)) for line in lines] == lines
+
+    assert export(tmp_path / "model", "--to", "ctranslate2", tmp_path / "out") == (0, "")
+    assert Codec(tmp_path / "out").digest() == codec.digest()
+    theirs = ctranslate2.Translator(str(tmp_path / "out"))
+    for line in lines:
+        pieces = model.split(line)
+        limit = min(2 * len(pieces) + 13, 62)
+        (result,) = theirs.translate_batch([pieces], beam_size=1, max_decoding_length=limit)
+        assert model.join(result.hypotheses[0]) == model.translate(line, beam=1) != ""
 
 
 @pytest.mark.parametrize("name", ["at", "dat"])

@@ -4,6 +4,7 @@ import io
 import random
 import sys
 from collections import Counter
+from hashlib import sha256
 from itertools import chain
 from unicodedata import category, is_normalized, normalize
 
@@ -207,3 +208,20 @@ def test_a_file_that_is_no_sentencepiece_model_is_refused(tmp_path, content):
     (tmp_path / "mine").write_bytes(content)
     with pytest.raises(UserError, match="mine is not a SentencePiece model"):
         learnt(tmp_path, LINES, "sentencepiece", codes=tmp_path / "mine")
+
+
+@pytest.mark.parametrize(
+    "language, options, files, results",
+    [
+        ("de", {}, "feeb97a21c8d", "a5bff1d62a7a"),
+        ("tr", {"lowercase": True}, "9a39ea532e4c", "3c4087f24744"),
+        ("zh", {}, "f98b6ab403b1", "c6ceec57735b"),
+        ("en", {"tokenised": True}, "85fa206adbfc", "1a6696b107d7"),
+    ],
+)
+def test_moses_stays_as_released(tmp_path, language, options, files, results):
+    """The hashes are those that the first release gives. Stored weights are found by them."""
+    codec = learnt(tmp_path, LINES * 2, "moses", language=language, **options)
+    ids = list(map(codec.encode, [*LINES, "Søren \u2047 Ma\u0308nner"]))
+    found = repr((ids, [codec.decode([row]) for row in ids]))
+    assert (codec.digest()[:12], sha256(found.encode()).hexdigest()[:12]) == (files, results)

@@ -48,6 +48,13 @@ def test_an_overlong_line_is_translated_in_parts_and_named(translator, caplog):
     assert "Line 3 has 27 pieces" in caplog.text
 
 
+def test_an_endless_word_is_copied_and_named(translator, caplog):
+    word = "abcde" * 20_000
+    before, after, alone, among = (t.text for t in translator(["a b", "c", word, f"a b {word} c"]))
+    assert alone == word and among == f"{before} {word} {after}"
+    assert "Line 3 has a word of over 5,000 characters" in caplog.text
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_splitting_loses_nothing(codec, seed):
     rng = random.Random(seed)

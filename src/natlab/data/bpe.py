@@ -90,7 +90,7 @@ class Bpe:
         """The pieces that subword-nmt gives. Its own loop looks every pair up again after each
         merge; this one, only the two new ones."""
         if len(token) > LONGEST_SPLIT:
-            windows = map(self.split, _windows(token, LONGEST_SPLIT))
+            windows = map(self.split, _windows(token, 100))
             *pieces, last = (piece.rstrip(" ") for window in windows for piece in window)
             return [*pieces, last + " "]
         rank = self.ranks.get

@@ -7,6 +7,9 @@ from itertools import chain, count, islice, pairwise
 from pathlib import Path
 from typing import Any
 
+import regex
+
+from natlab.data.bpe import LONGEST_SPLIT
 from natlab.data.codec import Codec
 from natlab.data.exact import JOINER
 from natlab.data.lexicon import load_lexicon
@@ -19,6 +22,9 @@ from natlab.engine.saved import load_model
 
 log = logging.getLogger(__name__)
 AHEAD = 10_000  # lines
+_IN_WORD = r"[^\s\x1c-\x1f\p{P}]"
+# No language has such words, and a search would spend minutes on nonsense for each.
+ENDLESS = regex.compile(f"(?<!{_IN_WORD})({_IN_WORD}{{{LONGEST_SPLIT + 1},}})")
 SENTENCE_ENDS = frozenset(".!?;…。؟।\uff01\uff1f")
 
 
@@ -78,11 +84,18 @@ class Translator:
         rest = iter(lines)
         return chain.from_iterable(self.batches(iter(lambda: list(islice(rest, ahead)), [])))
 
-    def batches(self, batches: Iterable[list[str]]) -> Iterator[Iterator[Translation]]:
+    def batches(self, batches: Iterable[list[str]]) -> Iterator[list[Translation]]:
         numbers, warned = count(1), False
         for batch in batches:
-            encoded = list(map(self.codec.encode, batch))
-            for line, ids, number in zip(batch, encoded, numbers, strict=False):
+            encoded, copying = [], {}
+            for at, (line, number) in enumerate(zip(batch, numbers, strict=False)):
+                if len(line) > LONGEST_SPLIT and ENDLESS.search(line):
+                    log.warning(
+                        f"Line {number} has a word of over {LONGEST_SPLIT:,} characters: "
+                        "it is copied, and the rest is translated."
+                    )
+                    copying[at], line = self._around_endless_words(line), ""
+                encoded.append(ids := self.codec.encode(line))
                 if len(ids) > self.limit:
                     log.warning(
                         f"Line {number} has {len(ids)} pieces, over the model's {self.limit}: "
@@ -94,7 +107,13 @@ class Translator:
                         f"Line {number} is the first with a character that training never saw, "
                         f"{unknown[0]!r}. With the moses tokeniser, the model reads it as <unk>."
                     )
-            yield self.from_ids(encoded)
+            yield [copying.get(at, found) for at, found in enumerate(self.from_ids(encoded))]
+
+    def _around_endless_words(self, line: str) -> Translation:
+        texts = ENDLESS.split(line)  # every second one is such a word
+        between = self.from_ids(list(map(self.codec.encode, texts[::2])))
+        texts[::2] = [found.text for found in between]
+        return Translation(" ".join(filter(None, texts)), [])
 
     def parts(self, ids: list[int]) -> list[list[int]]:
         return split_long(ids, self.limit, self.codec.vocabulary)
