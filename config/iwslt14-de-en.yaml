@@ -21,7 +21,11 @@ systems:
     tune: {length_penalty: [0.6, 1.0, 1.4]}
   at-1-kd:
     {method: at, distil_from: at, model: {<<: *at-model, decoder_layers: 1}, decode: {beam: 1}}
-  nat-kd: {method: nat, distil_from: at, options: {inputs: soft_copy}, decode: {length_beam: 1}}
+  nat-kd:
+    method: nat
+    distil_from: at
+    options: {inputs: soft_copy}
+    decode: {length_beam: 1, merge_repeats: true}  # as ARF decodes
   arf-weight: &arf
     {method: arf, distil_from: at, parents: {prefix: at-1-kd}, options: {k: 20, fusion: weight}}
   arf-merge: {<<: *arf, options: {k: 20, fusion: merge}}

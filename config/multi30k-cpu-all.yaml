@@ -16,9 +16,10 @@ speed: {sentences: 128, runs: 3}
 systems:
   at: {method: at}
   at-greedy: {weights_from: at, decode: {beam: 1}}
-  at-1-kd: {method: at, distil_from: at, model: {decoder_layers: 1}}
+  at-1-kd: {method: at, distil_from: at, model: {decoder_layers: 1}, decode: {beam: 1}}
   nat: {method: nat}
   nat-kd: {method: nat, distil_from: at}
+  nat-kd-merged: {weights_from: nat-kd, decode: {length_beam: 1, merge_repeats: true}}  # as ARF decodes
   glat-kd: {method: glat, distil_from: at}
   ctc-kd: {method: ctc, distil_from: at}
   ctc-kd-beam: {weights_from: ctc-kd, decode: {beam: 5}, tune: {length_penalty: [0, 1]}}
@@ -40,3 +41,4 @@ systems:
     training: {updates: 1200, lr: 4e-4, warmup: 50, schedule: linear, validate_every: 150}
     options: {length_window: 2}
   arf-kd: {method: arf, distil_from: at, parents: {prefix: at-1-kd}, options: {k: 5}}
+compare: [[arf-kd, at-1-kd], [arf-kd, nat-kd-merged]]

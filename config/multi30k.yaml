@@ -34,6 +34,7 @@ systems:
   at-kd: {method: at, distil_from: at}
   at-1-kd: {method: at, distil_from: at, model: {decoder_layers: 1}, decode: {beam: 1}}
   nat-kd: {method: nat, distil_from: at}
+  nat-kd-merged: {weights_from: nat-kd, decode: {length_beam: 1, merge_repeats: true}}  # as ARF decodes
   glat-kd: {method: glat, distil_from: at}
   ctc-kd: {method: ctc, distil_from: at}
   dat-kd: {<<: *dat, distil_from: at}
@@ -58,5 +59,6 @@ systems:
   dat-draft: {<<: *dat, distil_from: at-greedy}
   verify: {method: verify, parents: {draft: dat-draft, judge: at}}
   verify-relaxed: {weights_from: verify, decode: {top: 3}}
-compare: [[nat-kd, nat], [fa-dat-kd, dat-kd], [dat-star-kd, dat-kd], [arf-kd, at-1-kd]]
+compare:
+  [[nat-kd, nat], [fa-dat-kd, dat-kd], [dat-star-kd, dat-kd], [arf-kd, at-1-kd], [arf-kd, nat-kd-merged]]
 speed: {sentences: 256}

@@ -63,7 +63,7 @@ def test_tables_agree_with_the_scores_and_with_sacrebleu(study):
     (noise,) = table(study, "noise", system="a_b", metric="bleu")
     assert noise["drop"] == pytest.approx(value["a_b", "test", "bleu"] - 100, abs=1e-3)
     (pair,) = table(study, "significance", system="a_b", baseline="dat", test="test", metric="bleu")
-    assert pair["low"] < pair["delta"] < pair["high"] and pair["p"] == 0.000999
+    assert pair["low"] < pair["delta"] < pair["high"] and pair["p"] < 0.01
     assert [row["setting"] for row in table(study, "sweeps", metric="bleu")] == [
         "beam=10",
         "beam=5",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,7 +28,7 @@ class Progress:
     first_loss: float | None = None
     validations: list[tuple[float, int]] = field(default_factory=list)  # BLEU and update
     scheduled: bool = True  # whether the updates so far depended on how many there will be
-    lengths: dict[str, int] = field(default_factory=dict)  # `model` settings raised to fit the data
+    lengths: dict[str, Any] = field(default_factory=dict)  # `model` settings raised to fit the data
 
     def best(self, count: int | None) -> list[tuple[float, int]]:
         """Best first; of equals, the later."""
@@ -108,7 +109,7 @@ class Checkpoints:
             ) from None
 
     def take_over(
-        self, folders: Iterable[Path], options: TrainingOptions, lengths: dict[str, int]
+        self, folders: Iterable[Path], options: TrainingOptions, lengths: dict[str, Any]
     ) -> Path | None:
         """Start from whichever training of another length has gone furthest along this one's own
         way, and return its folder. It may still be running."""

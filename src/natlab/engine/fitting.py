@@ -2,6 +2,7 @@
 
 import logging
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ STRAY = 0.005  # so many of the pairs may lie beyond a limit: any large corpus h
 STEP = 16  # a raised limit is a multiple of this
 
 
-def fitted_lengths(blueprint: Blueprint, corpus: Corpus) -> dict[str, int]:
+def fitted_lengths(blueprint: Blueprint, corpus: Corpus) -> dict[str, Any]:
     """The `model` settings to raise. None is left below a parent's."""
     starts = range(0, len(corpus), max(len(corpus) // SPANS, SPAN))
     lengths = corpus.read((start, start + SPAN) for start in starts).lengths

@@ -67,7 +67,6 @@ class Trainer:
         self.team = team or Team()
         self.checkpoints = Checkpoints(training.folder)
         blueprint, begun = training.blueprint, self.checkpoints.load(whole=False)
-        lengths: dict[str, Any]
         lengths = begun[1].lengths if begun else fitted_lengths(blueprint, training.corpus)
         torch.manual_seed(training.seed)
         self.master = replace(blueprint, shape=replace(blueprint.shape, **lengths)).build()

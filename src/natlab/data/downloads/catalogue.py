@@ -95,7 +95,12 @@ _add("wmt16-en-ro/dev", partial(from_sacrebleu, "wmt16/dev", "en-ro"), 1_999)
 _add("wmt16-en-ro/test", partial(from_sacrebleu, "wmt16", "en-ro"), 1_999)
 _add("wmt14-en-de/dev", partial(from_sacrebleu, "wmt13", "en-de"), 3_000)
 _add("wmt14-en-de/test", partial(from_sacrebleu, "wmt14/full", "en-de"), 3_003)
-_add("wmt21-de-en/dev", partial(from_sacrebleu, "wmt20", "de-en"), 785)
+# Sentences, like the test set. A data folder may still hold WMT20's paragraphs as dev.*.
+DOWNLOADS["wmt21-de-en/dev"] = Download(
+    partial(from_sacrebleu, "wmt19", "de-en"),
+    {side: File(f"wmt21-de-en/newstest2019.{side}.gz") for side in ("de", "en")},
+    2_000,
+)
 DOWNLOADS["wmt21-de-en/test"] = Download(
     partial(from_sacrebleu, "wmt21", "de-en"),
     {"de": File("wmt21-de-en/test.de"), "en": File("wmt21-de-en/test.ref-a.en")},
