@@ -7,6 +7,7 @@ train: {download: wmt16-en-ro/train}
 valid: {download: wmt16-en-ro/dev}
 tests:
   newstest2016: {download: wmt16-en-ro/test}
+text: {comma_below: true}  # Europarl writes ş and ţ, and the references ș and ț
 shards: 1
 bpe: {merges: 32000}
 model: {norm: post, positions: learned, init: normal, dropout: 0.3}  # Transformer base

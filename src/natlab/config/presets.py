@@ -8,6 +8,6 @@ USUAL: Preset = "modern"
 # Each is written as a study's file is. `classic` stays empty: it is the dataclasses' own defaults,
 # on which the fingerprints of stored results rest.
 PRESETS: dict[str, dict[str, Any]] = {
-    "modern": {},
+    "modern": {"text": {"comma_below": True}},
     "classic": {},
 }

@@ -49,7 +49,9 @@ class Languages:
         affair, unless that lowercases the target in another way than the study's scores do."""
         ours, theirs = self.tokenisers()[1], study.tokenisers()[1]
         alike = not self.text.lowercase or ours.lower("I") == theirs.lower("I")
-        text = replace(self.text, tokeniser=study.text.tokeniser)
+        text = replace(
+            self.text, tokeniser=study.text.tokeniser, comma_below=study.text.comma_below
+        )
         return alike and replace(self, text=text) == study
 
 
@@ -67,6 +69,8 @@ def write_vocabulary(path: Path, languages: Languages, vocabulary: Vocabulary) -
     stored = asdict(languages)
     if languages.text.tokeniser == "moses":  # stored weights are found by the hash of this file
         del stored["text"]["tokeniser"]
+    if not (languages.text.comma_below and "ro" in {t.language for t in languages.tokenisers()}):
+        del stored["text"]["comma_below"]
     write_json(path, {"languages": stored, "pieces": vocabulary.pieces})
 
 

@@ -20,6 +20,7 @@ SPACE = "▁"
 CHUNK = regex.compile(r" ?(?:\p{P}|[^ \p{P}]{1,24})")
 WIDE_STOPS = "。\uff01\uff1f"
 TWO_IS = frozenset({"az", "crh", "gag", "tr", "tt"})  # languages with a dotted and a dotless i
+COMMA_BELOW = str.maketrans("şţŞŢ", "șțȘȚ")  # Romanian's letters, for those of older code pages
 
 
 class Tokeniser:
@@ -34,8 +35,13 @@ class Tokeniser:
             line = normalize("NFC", line).replace("\u0130", "i").replace("I", "\u0131")
         return line.lower()
 
+    def respell(self, line: str) -> str:
+        if self.options.comma_below and self.language == "ro":
+            return normalize("NFC", line).translate(COMMA_BELOW)
+        return line
+
     def normal(self, line: str) -> str:
-        return normalize("NFC", self.lower(line) if self.options.lowercase else line)
+        return self.respell(normalize("NFC", self.lower(line) if self.options.lowercase else line))
 
     def split(self, line: str) -> list[str]:
         return self.normal(line).split()
@@ -87,6 +93,7 @@ class MosesTokeniser(Tokeniser):
         return line.lower()
 
     def split(self, line: str) -> list[str]:
+        line = self.respell(line)
         if self.options.tokenised:
             tokens = line.split()
         elif self.unspaced:

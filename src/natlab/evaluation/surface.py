@@ -69,7 +69,7 @@ class Scorer:
 
     def __init__(self, name: str, references: list[list[str]], languages: Languages) -> None:
         self.lines, self.languages, self.moses = len(references[0]), languages, "moses" in name
-        self.normalised = False
+        self.normalised = self.respelt = False
         lowercase = languages.text.lowercase or name.endswith("_lc")
         language, references = (
             base_language(languages.target),
@@ -95,6 +95,8 @@ class Scorer:
         """A letter with an accent is the same letter, however Unicode spells it."""
         composed = [normalize("NFC", line) for line in lines]
         self.normalised |= composed != lines
+        lines, composed = composed, list(map(self.languages.tokenisers()[1].respell, composed))
+        self.respelt |= composed != lines
         if self.moses:
             composed = [" ".join(moses_tokens(line, self.languages)) for line in composed]
         if self.languages.text.lowercase:  # sacreBLEU's own lowercasing knows no Turkish
@@ -106,6 +108,7 @@ class Scorer:
             raise UserError(f"{len(hypotheses):,} translations for {self.lines:,} references.")
         statistics = self.metric._extract_corpus_statistics(self._prepared(hypotheses), None)
         signature = str(self.metric.get_signature()) + "|unicode:nfc" * self.normalised
+        signature += "|spelling:comma-below" * self.respelt
         if self.moses:
             signature = signature.replace("tok:none", "tok:moses") + "|not comparable with bleu"
         kind = "chrf" if isinstance(self.metric, CHRF) else "bleu"
@@ -121,6 +124,8 @@ def score_once(
     if name.startswith("rouge"):
         from natlab.evaluation.rouge import rouge  # it is slow to import
 
+        respell = languages.tokenisers()[1].respell
+        hypotheses, *references = ([*map(respell, side)] for side in [hypotheses, *references])
         return rouge(name, hypotheses, references)
     chunks = [slice(at, at + CHUNK) for at in range(0, lines, CHUNK)]
     parts = [Scorer(name, [r[c] for r in references], languages)(hypotheses[c]) for c in chunks]
