@@ -1,47 +1,19 @@
 """Reading MQM annotations: our own sheets, however they were saved, and WMT's tables."""
 
-import csv
-import io
 import logging
-import lzma
 import re
-import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
-from unicodedata import normalize
-from zipfile import BadZipFile
 
-from charset_normalizer import from_bytes
-from openpyxl import load_workbook
-
-from natlab.data.read import OPENERS
 from natlab.errors import UserError, suggest
 from natlab.evaluation.mqm import CATEGORIES, NO_ERROR, NON_TRANSLATION, SEVERITIES, Annotation
 from natlab.evaluation.mqm_sheet import ROW_ID, row_id
+from natlab.evaluation.mqm_tables import Table, plain, read_tables
 
-
-def plain(name: str) -> str:
-    """A name without its case, letter width, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", normalize("NFKC", name).lower())
-
-
-SHEET_COLUMNS = {"id", "category", "severity"}
-WMT_COLUMNS = {"system", "segid", "rater", "source", "category", "severity"}
 # "Omission" is as good as "Accuracy/Omission".
 KNOWN = {plain(n): full for full in (NO_ERROR, *CATEGORIES) for n in (full, full.split("/")[-1])}
-# Latin-1 takes any bytes, so ids and categories survive every other Windows code page too.
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-# A damaged workbook lacks a part (KeyError) or has broken XML (SyntaxError).
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, KeyError, SyntaxError)
-
-
-class Table(NamedTuple):
-    path: Path
-    name: str  # the file, and the tab of a workbook
-    is_wmt: bool
-    rows: dict[str, dict[str, str]]  # by their place, as messages give it; then by column
+LAST_LINE = 1_000_000  # that a seg_id alone may name; a score is kept for each line up to it
 
 
 def read_annotations(
@@ -146,15 +118,22 @@ def unmarked(source: str) -> str:
 
 
 def wmt_segment(place: str, row: dict[str, str]) -> tuple[str, int]:
-    if not row["segid"].isdecimal() or int(row["segid"]) < 1:
-        raise UserError(f"{place}: seg_id must be a whole number from 1, got '{row['segid']}'.")
-    return unmarked(row["source"]), int(row["segid"])
+    number = row["segid"]
+    if not re.fullmatch(r"\d{1,18}", number) or int(number) < 1:
+        raise UserError(f"{place}: seg_id must be a whole number from 1, got '{number[:40]}'.")
+    return unmarked(row["source"]), int(number)
 
 
 def wmt_lines(tables: list[Table], sources: list[str] | None) -> dict[tuple[str, int], int]:
     """The line of each segment that the test set has."""
-    segments = {wmt_segment(*item) for table in tables for item in table.rows.items()}
+    segments = {wmt_segment(*item): item[0] for table in tables for item in table.rows.items()}
     if sources is None:
+        for (_, number), place in segments.items():
+            if number > LAST_LINE:
+                raise UserError(
+                    f"{place}: seg_id is above {LAST_LINE:,}, so it is no line's number. "
+                    "Give the test set its source, to match sentences by their text."
+                )
         return {(source, number): number - 1 for source, number in segments}
     places, numbers = defaultdict(list), defaultdict(list)
     for line, source in enumerate(sources):
@@ -200,76 +179,3 @@ def from_wmt(
             f"{table.name}: left out {unknown:,} of {len(table.rows):,} annotations, as the test "
             "set lacks their source sentence."
         )
-
-
-def read_tables(path: Path) -> list[Table]:
-    try:
-        with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            data = file.read()
-        if data.startswith(b"PK\x03\x04"):
-            tabs = load_workbook(io.BytesIO(data), data_only=True).worksheets
-            grids = {f"{path}, tab '{tab.title}'": list(tab.values) for tab in tabs}
-        else:
-            text = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf")).best()
-            grids = {str(path): split_text(path, str(text))}
-    except DAMAGE as error:
-        reason = getattr(error, "strerror", None) or error
-        raise UserError(
-            f"Cannot read {path}: {reason}. It must be whole, and .xlsx or text."
-        ) from None
-    if tables := [table for name, grid in grids.items() if (table := as_table(path, name, grid))]:
-        return tables
-    raise UserError(
-        f"{path} has no header row with the columns id, category and severity, or with WMT's "
-        "system, seg_id, rater, source, category and severity. Keep the header, and save the "
-        "file as .xlsx or CSV."
-    )
-
-
-def header(cells: Iterable[object]) -> list[str] | None:
-    """The column names, if these cells are a header."""
-    names = [plain(str(cell or "")) for cell in cells]
-    return names if set(names) >= SHEET_COLUMNS or set(names) >= WMT_COLUMNS else None
-
-
-def split_text(path: Path, text: str) -> list[list[str]]:
-    """The cells of delimited text. The delimiter is the one that yields a header."""
-    lines = io.StringIO(text, newline="").readlines()
-    for start, line in enumerate(lines):
-        for delimiter in "\t,;":
-            if not (names := header(line.split(delimiter))):
-                continue
-            # WMT's quotes are text, unless a spreadsheet has quoted even the header.
-            if delimiter == "\t" and not set(names) >= SHEET_COLUMNS and '"' not in line:
-                return [line.split("\t") for line in lines]
-            grid: list[list[str]] = [[]] * start
-            try:
-                # Strict, because a quote left open would swallow the rows below it.
-                for cells in csv.reader(lines[start:], delimiter=delimiter, strict=True):
-                    grid.append(cells)
-            except csv.Error as error:
-                raise UserError(
-                    f"{path}, row {len(grid) + 1}: {error}. Look for a stray quotation mark."
-                ) from None
-            return grid
-    return []
-
-
-def as_table(path: Path, name: str, grid: Sequence[Sequence[object]]) -> Table | None:
-    """The rows below the header, if there is one."""
-    start, names = next(((n, h) for n, row in enumerate(grid, 1) if (h := header(row))), (0, []))
-    if not names:
-        return None
-    for column in ("id", "category", "severity", "annotator"):
-        if names.count(column) > 1:
-            raise UserError(
-                f"{name}, row {start}: two columns are named '{column}'. Keep one, and give each "
-                "error a row of its own."
-            )
-    rows = {}
-    for number, row in enumerate(grid[start:], start + 1):
-        cells = ["" if cell is None else str(cell).strip() for cell in row]
-        if any(cells) and header(cells) != names:  # joined files repeat the header
-            padded = cells + [""] * len(names)
-            rows[f"{name}, row {number}"] = dict(zip(names, padded, strict=False))
-    return Table(path, name, not set(names) >= SHEET_COLUMNS, rows)

@@ -39,7 +39,7 @@ INSTRUCTIONS = {
 }
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 FORMULA_START = re.compile(r"^(?=\s*[=+\-@])")
-ROW_ID = re.compile(r"L\d+-[0-9a-f]{10}", re.IGNORECASE)
+ROW_ID = re.compile(r"L\d{1,18}-[0-9a-f]{10}", re.IGNORECASE)
 
 
 def row_id(line: int, source: str, translation: str) -> str:

@@ -13,7 +13,7 @@ class Version(NamedTuple):
 
 @dataclass
 class Document:
-    """A document, or a stretch of one. None stands for a sentence that a version lacks."""
+    """A document, or a stretch of one. A version that lacks a sentence ends there, in None."""
 
     id: str
     line: int

@@ -15,8 +15,9 @@ from natlab.errors import UserError
 
 ROLES: dict[str, Role] = {"srcset": "src", "refset": "ref", "tstset": "hyp"}
 TAG = re.compile(r"<(/?)(seg|doc|srcset|refset|tstset)((?:\s[^<>]*?)?)(/?)>", re.IGNORECASE)
-ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*("[^"]*"|'[^']*'|\S+)""")
-ESCAPE = re.compile(r"<!\[CDATA\[(.*?)\]\]>|<!--.*?-->|(&(?:amp|lt|gt|quot|apos|#\d+|#x\w+);)")
+ATTRIBUTE = re.compile(r"""\b(\w++)\s*+=\s*("[^"]*"|'[^']*'|\S+)""")
+ESCAPE = re.compile(r"<!\[CDATA\[|<!--|&(?:amp|lt|gt|quot|apos|#\d{1,20}|#x\w+);")
+ENDS = {"<![CDATA[": "]]>", "<!--": "-->"}
 
 
 def _attributes(text: str) -> dict[str, str]:
@@ -24,7 +25,18 @@ def _attributes(text: str) -> dict[str, str]:
 
 
 def _unescaped(text: str) -> str:
-    return ESCAPE.sub(lambda found: found[1] or html.unescape(found[2] or ""), text)
+    """An opening that nothing closes is text. One pattern would search for each one's end anew."""
+    last, pieces, place = {start: text.rfind(end) for start, end in ENDS.items()}, [], 0
+    while found := ESCAPE.search(text, place):
+        pieces.append(text[place : found.start()])
+        start, place = found[0], found.end()
+        if last.get(start, -1) < place:
+            pieces.append(html.unescape(start))
+        else:
+            end = text.index(ENDS[start], place)
+            pieces.append("" if start == "<!--" else text[place:end])
+            place = end + len(ENDS[start])
+    return "".join([*pieces, text[place:]])
 
 
 def read_sgml(path: Path) -> Iterator[Document]:

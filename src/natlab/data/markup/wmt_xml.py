@@ -1,19 +1,28 @@
 """WMT's XML, from 2021 on: each document holds its source, references and system outputs."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import cast
 from xml.parsers import expat
 
 from natlab.data.markup.document import Document, Role, Version
-from natlab.data.read import opened
+from natlab.data.read import MAX_LINE_BYTES, opened
 from natlab.errors import UserError
 
 
+def _in_order(sentences: dict[str, str], order: list[str]) -> Iterator[str | None]:
+    for name in order:
+        yield sentences.get(name)
+        if name not in sentences:
+            return
+
+
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, translated_only: bool = False) -> None:
+        self.path, self.translated_only = path, translated_only
+        self.unparsed = 0  # bytes since the parser last found something
         self.parser = parser = expat.ParserCreate()
         parser.StartElementHandler, parser.EndElementHandler = self.start, self.end
         parser.CharacterDataHandler = self.characters
@@ -28,6 +37,7 @@ class _Reader:
         return UserError(f"{self.path}, line {self.parser.CurrentLineNumber}: {problem}")
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.unparsed = 0
         if tag == "doc" and "testsuite" not in attributes:  # those are no part of the test set
             self.document = Document(attributes.get("id", ""), self.parser.CurrentLineNumber, {})
             self.versions = {}
@@ -44,6 +54,7 @@ class _Reader:
                 raise self.fault(f"a second <seg> with the id {self.segment}. Number each once.")
 
     def characters(self, text: str) -> None:
+        self.unparsed = 0
         if self.segment is not None:
             self.pieces.append(text)
 
@@ -55,15 +66,20 @@ class _Reader:
             self.sentences = None
         elif tag == "doc" and self.document:
             ids = self.versions.get(Version("src")) or next(iter(self.versions.values()), {})
-            order = sorted(ids, key=int) if all(map(str.isdecimal, ids)) else ids
+            order = sorted(ids, key=Decimal) if all(map(str.isdecimal, ids)) else list(ids)
+            if self.translated_only:
+                references = (found for v, found in self.versions.items() if v.role == "ref")
+                translated = {name for found in references for name in found if found[name]}
+                order = [name for name in order if name in translated]
             for version, sentences in self.versions.items():
-                self.document.texts[version] = list(map(sentences.get, order))
+                self.document.texts[version] = list(_in_order(sentences, order))
             self.finished.append(self.document)
             self.document = None
 
     def __iter__(self) -> Iterator[Document]:
         with opened(self.path) as file:
             for block in chain(iter(lambda: file.read(1 << 16), b""), [b""]):
+                self.unparsed += len(block)
                 try:
                     self.parser.Parse(block, not block)
                 except expat.ExpatError as error:
@@ -72,20 +88,19 @@ class _Reader:
                         f"{expat.ErrorString(error.code)}. The file must be whole, with & and < "
                         "in a sentence written as &amp; and &lt;."
                     ) from None
+                except (LookupError, ValueError):
+                    raise self.fault("this encoding cannot be read. Save it as UTF-8.") from None
+                if self.unparsed > MAX_LINE_BYTES:  # the parser reads it again for every block
+                    raise self.fault(
+                        f"a tag or comment of more than {MAX_LINE_BYTES:,} bytes. Close it."
+                    )
                 yield from self.finished
                 self.finished.clear()
 
 
-def _references(document: Document) -> list[list[str | None]]:
-    return [text for version, text in document.texts.items() if version.role == "ref"]
-
-
 def read_wmt_xml(path: Path) -> Iterator[Document]:
     """Where a file has references, sentences with none are left out, as sacreBLEU leaves them."""
-    has_references = any(map(_references, _Reader(path)))
-    for document in _Reader(path):
-        if has_references:
-            kept = [n for n, row in enumerate(zip(*_references(document), strict=True)) if any(row)]
-            document.texts = {v: [text[n] for n in kept] for v, text in document.texts.items()}
+    has_references = any(v.role == "ref" for document in _Reader(path) for v in document.texts)
+    for document in _Reader(path, translated_only=has_references):
         if any(document.texts.values()):
             yield document
