@@ -1,7 +1,7 @@
 """Checking users' settings against the plain dataclasses that hold them."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar, get_args, get_type_hints
@@ -14,7 +14,7 @@ from natlab.spelling import as_written
 T = TypeVar("T")
 Key = tuple[str | int, ...]  # a setting's place in a study, from the top
 LARGEST = 2**63 - 1  # of whole numbers, as NumPy and PyTorch hold them
-_kinds = cache(get_type_hints)
+_kinds: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 class SettingError(UserError):
