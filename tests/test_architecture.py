@@ -8,7 +8,7 @@ import pytest
 import natlab
 
 PACKAGE = Path(natlab.__file__).parent
-CORE = ["engine", "methods", "search", "parts", "ops", "data", "files", "errors"]
+CORE = ["engine", "methods", "search", "parts", "ops", "data", "user_code", "files", "errors"]
 ORDER = [
     "cli",
     "load",
@@ -16,6 +16,7 @@ ORDER = [
     "exporters",
     "origin",
     "driver",
+    "jobs",
     "config",
     "stages",
     "publish",
@@ -23,6 +24,8 @@ ORDER = [
     "tables",
     "settings",
     "spelling",
+    "last_run",
+    "ledger",
     "layout",
     "provenance",
     *CORE,

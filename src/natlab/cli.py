@@ -144,10 +144,9 @@ def export(arguments: argparse.Namespace) -> None:
 
 
 def report(arguments: argparse.Namespace) -> None:
-    from natlab.config import load_study
     from natlab.driver.unfinished import report_now
 
-    print(report_now(load_study(_study_file(arguments.config))))
+    print(report_now(_study_file(arguments.config)))
 
 
 def ui(arguments: argparse.Namespace) -> None:

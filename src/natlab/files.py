@@ -19,7 +19,8 @@ def _partial(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
+    """A file, a link or a folder, if it is there."""
     shutil.rmtree(path, ignore_errors=True)
     path.unlink(missing_ok=True)
 
@@ -31,7 +32,11 @@ def put_in_place(written: Path, path: Path) -> None:
     ):
         with file.open("rb") as opened:
             os.fsync(opened.fileno())
+    old = _partial(path)
+    if path.is_dir() and not path.is_symlink():
+        path.replace(old)  # deleting it in place could leave half a folder
     written.replace(path)
+    remove(old)
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -55,21 +60,18 @@ def check_writable(*folders: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name, for a file or a folder, that becomes `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial, old = _partial(path), _partial(path)
+    partial = _partial(path)
     try:
         yield partial
-        if path.is_dir() and not path.is_symlink():
-            path.replace(old)  # deleting it in place could leave half a folder
         put_in_place(partial, path)
     finally:
-        _remove(partial)
-        _remove(old)
+        remove(partial)
 
 
 def remove_partials(folder: Path) -> None:
     """Delete what killed jobs were writing. Nothing may be at work in the folder."""
     for path in list(folder.rglob(".*.partial")):
-        _remove(path)
+        remove(path)
 
 
 def link(path: Path, target: Path) -> None:
@@ -98,7 +100,7 @@ def read_json(path: Path) -> Any:
 
 
 def copy(source: Path, target: Path) -> None:
-    """Copy a file or a folder's files, dated now: Snakemake wants outputs newer than inputs."""
+    """Copy a file, or a folder's files."""
     with replacing(target) as partial:
         if source.is_dir():
             partial.mkdir()
@@ -123,12 +125,6 @@ def canonical(value: Any) -> str:
 
 def fingerprint(*values: Any) -> str:
     return hashlib.sha256(canonical(values).encode()).hexdigest()[:16]
-
-
-def stamp(path: Path) -> str:
-    """Changes when the file does, even to an older one. A large file is not read for it."""
-    facts = path.stat()
-    return digest(path) if facts.st_size < 1 << 24 else f"{facts.st_size}/{facts.st_mtime_ns}"
 
 
 def digest(*paths: Path) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 RESULTS = Path("results")
 SCORE_CACHE = RESULTS / ".scores"  # shared by the studies of a folder
-SHARD_FORMS = ("raw", "dropped", "text", "tokens", "counts", "ids")  # a teacher's start at text
+SIDES = ("source.txt", "target.txt")  # of a merged distilled corpus
 TRAIN = "train"  # the corpus that the study names; the others are distilled or brought
 
 
@@ -22,6 +22,14 @@ class CorpusLayout:
     @property
     def origin(self) -> Path:
         return self.root / "origin.json"
+
+    @property
+    def keys(self) -> Path:
+        return self.root / "keys.bin"
+
+    @property
+    def held_out(self) -> Path:
+        return self.root / "held-out.json"
 
     @property
     def filtered(self) -> Path:
@@ -78,15 +86,20 @@ class Layout:
         self.latest_sheet = self.root / "mqm" / "latest.txt"  # names a folder beside it
         self.published = self.root / "mlflow.json"
         self.logs = self.root / "logs"
-        self.began = self.root / ".began"  # dated at the start of the latest run
+        self.study_file = self.root / "study-file.txt"  # names the file that this folder is for
+        self.run = self.root / ".run.json"  # the latest run's study and jobs
         self.lock = self.root / ".lock"
-        self.frozen = self.root / ".frozen.json"  # the study as the latest run read it
         self.submitted = self.root / ".slurm"  # the name of that run's jobs, while any may be left
         # No rule declares what lies here, so Snakemake never deletes it.
         self.store = self.root / "store"
+        self.receipts = self.store / "receipts"
         self.data = self.root / "data"
         self.valid = self.data / "valid"
         self.shortlist = self.data / "shortlist.npz"
+
+    def aside(self, result: Path) -> Path:
+        """Where a result waits while it is out of date."""
+        return self.store / "aside" / result.relative_to(self.root)
 
     def table(self, name: str) -> Path:
         return self.root / f"{name}.tsv"
@@ -110,8 +123,12 @@ class Layout:
     def system(self, name: str) -> SystemLayout:
         return SystemLayout(self.root / "systems" / name)
 
-    def log(self, *job: str) -> Path:
-        return self.logs / f"{'/'.join(job)}.log"
+    def order(self, job: str) -> Path:
+        """What a job is told to do."""
+        return self.root / "jobs" / f"{job}.json"
 
-    def benchmark(self, *job: str) -> Path:
-        return self.root / "benchmarks" / f"{'/'.join(job)}.tsv"
+    def log(self, job: str) -> Path:
+        return self.logs / f"{job}.log"
+
+    def benchmark(self, job: str) -> Path:
+        return self.root / "benchmarks" / f"{job}.tsv"

@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from natlab.config.study import Study
-from natlab.data.codec import CODES
 from natlab.data.parts import has_reference, has_source
-from natlab.layout import SHARD_FORMS, distilled_corpus
 
 FORMAT = 1  # of study.json
 SURFACE = ("bleu", "chrf", "bleu_moses", "bleu_moses_lc")
@@ -69,34 +67,6 @@ class Plan:
         """The system that each other is timed in turn with: the baseline, if it has a model."""
         names = [self.study.baseline, *self.study.listed]
         return next(name for name in names if not self.study.systems[name].outputs)
-
-    def steps(self) -> list[Path]:
-        """Every file on the way to the tables. A job that fails or is killed loses its output, and
-        Snakemake makes a lost file again only if asked for it: it would take the old files further
-        on for up to date."""
-        study, layout = self.study, self.layout
-        pairs = self.scored + self.swept
-        files = [layout.test(test) for test in dict.fromkeys(test for _, test in pairs)]
-        files += [layout.system(system).translation(test) for system, test in pairs]
-        files += self.results(pairs) + [layout.system(s).timing(t) for s, t in self.timed()]
-        files += map(layout.table, self.tables())
-        files += [layout.shortlist] if study.entry.inference.shortlist else []
-        for name, system in study.systems.items():
-            files += [] if system.outputs else [layout.system(name).model]
-            files += [layout.system(name).tuning, layout.valid] if system.tune else []
-        for name in (
-            [*study.corpora, *map(distilled_corpus, study.teachers)] if study.recipes else []
-        ):
-            corpus, filtered = layout.corpus(name), name in study.corpora
-            forms = SHARD_FORMS if filtered else SHARD_FORMS[2:]
-            files += [corpus.shard(f, n) for f in forms for n in range(study.entry.shards)]
-            files += [
-                corpus.summary,
-                *[corpus.filtered] * filtered,
-                layout.valid,
-                layout.data / CODES,
-            ]
-        return files
 
     def tables(self) -> list[str]:
         study = self.study

@@ -14,8 +14,9 @@ from natlab.errors import UserError
 from natlab.evaluation.cter import Compounds
 from natlab.evaluation.gemba import check_gemba
 from natlab.evaluation.neural import check_neural, neural_scores
-from natlab.files import fingerprint, stamp, write_json
+from natlab.files import fingerprint, write_json
 from natlab.layout import SCORE_CACHE, TRAIN
+from natlab.ledger import content
 
 
 def preflight(plan: Plan, fetch_models: bool = False) -> None:
@@ -30,8 +31,7 @@ def preflight(plan: Plan, fetch_models: bool = False) -> None:
             Compounds(**{kind: Path(name) for kind, name in files.items()}, lines=len(text))
     # The study's own corpus is read by the rule that every training waits for.
     for part in (part for name, parts in study.corpora.items() if name != TRAIN for part in parts):
-        stamps = list(map(stamp, files_of(part)))
-        mark = study.layout.store / "checked" / fingerprint(stamps)
+        mark = study.layout.store / "checked" / fingerprint(list(map(content, files_of(part))))
         if not mark.exists():  # a corpus distilled elsewhere may be large
             write_json(mark, {"pairs": sum(1 for _ in read_rows(part))})
 

@@ -8,6 +8,9 @@ USUAL: Preset = "modern"
 # Each is written as a study's file is. `classic` stays empty: it is the dataclasses' own defaults,
 # on which the fingerprints of stored results rest.
 PRESETS: dict[str, dict[str, Any]] = {
-    "modern": {"text": {"comma_below": True}},
+    "modern": {
+        "text": {"comma_below": True},
+        "filter": {"held_out_sources": True},
+    },
     "classic": {},
 }

@@ -60,7 +60,7 @@ class Study:
             raise SettingError(
                 ("tests",), f"{problem}, and the limit is {MAX_TRANSLATIONS:,}. Split the study."
             )
-        self.teachers = systems.distil
+        self.teachers, self.networks = systems.distil, systems.networks
         self.corpora |= systems.brought
         self.recipes = {name: s.recipe for name, s in self.systems.items() if s.recipe}
         if self.recipes and not (entry.train and self.valid):
@@ -81,6 +81,8 @@ class Study:
         for index, pair in enumerate(entry.compare):
             for name in pair:
                 known(name, self.listed, "system", ("compare", index))
+        for name in entry.filter.held_out if isinstance(entry.filter.held_out, list) else []:
+            known(name, self.tests, "test set", ("filter", "held_out"))
         for name in entry.domains:
             known(name, self.tests, "test set", ("domains",))
         self.speed = self._speed()
@@ -114,7 +116,7 @@ class Study:
                     key, f"it makes a system '{point}', and there is one. Rename it."
                 )
             self.systems[point] = systems.variant(
-                sweep.point(self.entry.systems[sweep.system], value), key
+                point, sweep.point(self.entry.systems[sweep.system], value), key
             )
         self.sweeps[name] = {
             "system": sweep.system,

@@ -23,10 +23,11 @@ from natlab.data.codec import Codec
 from natlab.data.parts import Part
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError, suggest
-from natlab.files import digest, fingerprint
+from natlab.files import fingerprint
 from natlab.layout import TRAIN, Layout, distilled_corpus
 from natlab.parts.shape import INHERITED, ModelOptions
 from natlab.settings import Key, SettingError, checked
+from natlab.user_code import code_of
 
 if TYPE_CHECKING:
     from natlab.methods.base import Blueprint, Method
@@ -37,7 +38,7 @@ class Recipe:
     """How a system is trained."""
 
     method: str  # a built-in name, or a user's file
-    code: str | None  # the hash of that file
+    code: str | None  # the hash of that file and its helpers
     model: ModelOptions
     training: TrainingOptions
     options: Any
@@ -112,9 +113,9 @@ class Systems:
                 "that seeds and sweeps add. List fewer, or split the study.",
             )
 
-    def variant(self, values: Settings, key: Key) -> System:
+    def variant(self, name: str, values: Settings, key: Key) -> System:
         """One more system, that no other depends on."""
-        return self._system("", checked(SystemEntry, values, key), key)
+        return self._system(name, checked(SystemEntry, values, key), key)
 
     def _own_methods(self) -> dict[str, str]:
         files: dict[str, str] = {}
@@ -211,7 +212,7 @@ class Systems:
 
         options = checked(method.Options, entry.options, (*key, "options"))
         parents = {role: self.networks[parent] for role, parent in entry.parents.items()}
-        code = digest(Path(methods[label])) if label in self.files else None
+        code = code_of(method.__module__).hash if label in self.files else None
         if issubclass(method, Assembly):
             for unused in filter(vars(entry).get, TRAINING_KEYS):
                 raise SettingError(

@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from array import array
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import compress
@@ -31,7 +31,8 @@ class FilterOptions:
     too_long: bool = True
     length_ratio: bool = True
     copied: bool = True
-    held_out: bool = True
+    held_out: bool | list[str] = True  # or the test sets to hold out beside the validation set
+    held_out_sources: bool = False  # match by the source alone, whatever the target
     duplicate: bool = True
     language: bool = True
     adaptive: bool = False  # judge by what is usual in the corpus, its languages and its task
@@ -52,17 +53,11 @@ def key(*sides: str) -> int:
     return int.from_bytes(blake2b("\t".join(sides).encode(), digest_size=8).digest())
 
 
-def loose_key(*sides: str) -> int:
-    """A key blind to case, spacing and Unicode form, which do not make a test sentence new."""
-    return key(*("".join(unicodedata.normalize("NFKC", s).casefold().split()) for s in sides))
-
-
-def held_out_keys(rows: Iterable[tuple[str, ...]]) -> set[int]:
-    """Keys of a source with each of its references, or alone where it has none."""
-    keys = set()
-    for source, *references in rows:
-        keys.update([loose_key(source, r) for r in references] or [loose_key(source)])
-    return keys
+def loose_keys(source: str, target: str) -> tuple[int, int]:
+    """Of the source alone, and of the pair. They are blind to case, spacing and Unicode form,
+    which do not make a test sentence new."""
+    sides = ["".join(unicodedata.normalize("NFKC", s).casefold().split()) for s in (source, target)]
+    return key(sides[0]), key(*sides)
 
 
 def find_repeats(keys: "array[int]") -> np.ndarray:  # [pairs] True where an earlier key is equal
@@ -161,7 +156,7 @@ class PairFilter:
         return found
 
     def _reason(self, source: str, target: str, repeat: bool) -> str | None:
-        on, pair = self.options, (source, target)
+        on = self.options
         too_long, uneven = self.lengths(source, target)
         if on.empty and not (source and target):
             return "empty"
@@ -171,7 +166,7 @@ class PairFilter:
             return "length_ratio"
         if self.drops_copies and source.casefold() == target.casefold():
             return "copied"
-        if on.held_out and not self.held_out.isdisjoint((loose_key(*pair), loose_key(source))):
+        if self.held_out and not self.held_out.isdisjoint(loose_keys(source, target)):
             return "held_out"
         if on.duplicate and repeat:
             return "duplicate"

@@ -24,6 +24,17 @@ def files_of(part: Part) -> list[Path]:
     return [Path(name) for name in names if name]
 
 
+def without_folders(part: Part) -> Part:
+    """What is left of a part when its files are known by their content: how they are read."""
+
+    def suffixes(name: str | None) -> str | None:
+        return name and "".join(Path(name).suffixes)
+
+    found = {key: value for key, value in part.items() if key != "cter"}
+    found |= {key: suffixes(part[key]) for key in ("tsv", "source") if key in part}
+    return found | {"targets": list(map(suffixes, part.get("targets", [])))}
+
+
 def name_of(part: Part) -> str:
     return "synthetic data" if "synthetic" in part else str(files_of(part)[0])
 

@@ -1,6 +1,7 @@
-"""What the Snakefile asks of the package: the study, the machine, and a run's start and end."""
+"""What the Snakefile asks of the package: the rules, the machine, and a run's start and end."""
 
 from natlab.driver.machine import Machine
-from natlab.driver.run import Run, open_study
+from natlab.driver.rules import Rules
+from natlab.driver.run import Run
 
-__all__ = ["Machine", "Run", "open_study"]
+__all__ = ["Machine", "Rules", "Run"]

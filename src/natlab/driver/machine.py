@@ -7,7 +7,10 @@ from typing import Any
 from natlab.config import Study
 from natlab.config.cluster import NEEDS
 from natlab.files import canonical
+from natlab.stages.base import Place
 from natlab.stages.gpus import installed_cards, visible_cards
+
+WITH_MODEL = ("distil", "translate", "tune", "speed", "comet", "bleurt")  # and train
 
 
 class Machine:
@@ -39,33 +42,43 @@ class Machine:
         """For the job, on the machine that runs it."""
         entry = self.entry
         spare = entry.device == "auto" and self.on_cluster() and not installed_cards()
-        return canonical(
-            {
-                "device": "cuda" if self.gpu and not spare else "cpu",
-                "capture": entry.capture,
-                "cards": self.cards,
-                "jobs_per_gpu": entry.jobs_per_gpu,
-                "batch_size": entry.inference.batch_size,
-            }
+        place = Place(
+            device="cuda" if self.gpu and not spare else "cpu",
+            capture=entry.capture,
+            cards=self.cards,
+            jobs_per_gpu=entry.jobs_per_gpu,
+            batch_size=entry.inference.batch_size,
         )
+        return canonical(vars(place))
 
-    def processes(self, system: str) -> int:
-        """Fewer make an update of the same size, so a machine gives the cards that it has."""
-        wanted = self.study.systems[system].gpus
-        return min(wanted, len(self.cards) or wanted)
+    def _processes(self, rule: str, wildcards: Any) -> int:
+        """That run a model. Fewer make an update of the same size, so any machine will do."""
+        if rule != "train":
+            return int(rule in WITH_MODEL)
+        return Place(cards=self.cards).processes(self.study.systems[wildcards.system].gpus)
 
-    def threads(self, processes: int = 1) -> int:
-        return processes * (1 if self.gpu else self.entry.threads)
+    def threads(self, rule: str, wildcards: Any, cores: int) -> int:
+        if rule == "speed" and not self.on_cluster():
+            return cores  # so that nothing else runs beside it
+        return self._processes(rule, wildcards) * (1 if self.gpu else self.entry.threads) or 1
 
-    def gpus(self, processes: int = 1) -> int:
+    def gpus(self, rule: str, wildcards: Any) -> int:
         """Several processes take whole cards, and so every place on them."""
+        if rule == "speed":
+            return self.places or self.gpu
+        processes = self._processes(rule, wildcards)
         whole = processes > 1 and bool(self.cards)
         return self.gpu * processes * (self.entry.jobs_per_gpu if whole else 1)
 
-    def needs(self, rule: str, gpu: Callable[[Any], int] = lambda wildcards: 0) -> dict[str, Any]:
+    def needs(self, rule: str) -> dict[str, Any]:
         """A rule's `resources`. A second and a third attempt get more memory and time."""
+        if rule not in NEEDS:
+            return {}
         cluster, (gigabytes, hours) = self.entry.cluster, NEEDS[rule]
         gigabytes = cluster.memory_gb.get(rule, gigabytes)
+
+        def gpu(wildcards: Any) -> int:
+            return self.gpus(rule, wildcards)
 
         def minutes(wildcards: Any, attempt: int) -> int:
             return max(int(60 * min(hours * min(attempt, 3), cluster.max_hours)), 1)

@@ -1,11 +1,12 @@
-"""A run's start and end."""
+"""A run, from the study's file to the summary that it ends with."""
 
 import logging
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -13,18 +14,27 @@ from filelock import FileLock, Timeout
 
 from natlab.config import Plan, Study, load_study
 from natlab.config.preflight import preflight
+from natlab.driver.announce import Announcement
+from natlab.driver.forecast import Forecast
 from natlab.driver.nursery import nursery
+from natlab.driver.owner import check_owner, note_owner
+from natlab.driver.settle import changed_systems, settle, write_orders, write_plan
+from natlab.driver.signals import Stopping
 from natlab.driver.slurm import cancel_left_over
-from natlab.driver.unfinished import UNFINISHED, write_what_has_finished
+from natlab.driver.unfinished import write_what_has_finished
+from natlab.driver.upgrade import upgrade
 from natlab.errors import UserError
-from natlab.files import canonical, read_json, remove_partials, write_json, write_lines
+from natlab.files import check_writable, remove_partials, write_lines
+from natlab.jobs import tasks_of
+from natlab.last_run import LastRun
+from natlab.layout import RESULTS, Layout
+from natlab.publish import store
 from natlab.publish.progress import ProgressBars
-from natlab.publish.results import Results, optional_json
-from natlab.publish.store import DATABASE, given_uri
+from natlab.publish.results import Results
 from natlab.publish.table import summary
 
 DEFAULT_STUDY = Path(__file__).parents[1] / "studies" / "default.yaml"
-FROZEN = "NATLAB_FROZEN_STUDY"  # the variable that leads a cluster's jobs to the run's own copy
+RUNNING = "NATLAB_RUNNING"  # the variable that names the study to a cluster's jobs
 Role = Literal["driver", "dry run", "job"]
 
 
@@ -33,69 +43,93 @@ def _stop(message: object) -> NoReturn:
     sys.exit(1)  # Snakemake would wrap an exception in a traceback
 
 
-def open_study(files: Sequence[Path], overrides: Mapping[str, Any], role: Role) -> Study:
-    """The user's file alone, not merged into the default study. Downloads happen here, on the
-    machine that has the network, so that to the DAG they are files like any other."""
-    if len(files) > 1:
-        _stop("a study is one file. Give --configfile once, and put targets before it.")
+@contextmanager
+def _stopping_on_error() -> Iterator[None]:
     try:
-        if role == "job":  # days later, the user's file may say something else
-            return Study(read_json(Path(os.environ[FROZEN])))
-        file = files[0] if files else os.environ.get("NATLAB_STUDY", DEFAULT_STUDY)
-        study = load_study(Path(file), overrides)
-        study.texts.download(dry_run=role == "dry run")
-        if role == "driver":
-            _clear_the_way(study)
+        yield
     except UserError as error:
         _stop(error)
-    return study
 
 
-def _clear_the_way(study: Study) -> None:
-    """Undo what the last run left that would mislead Snakemake, before it looks."""
-    layout = study.layout
-    with suppress(Timeout), FileLock(layout.lock).acquire(blocking=False):
-        for path in (layout.report, layout.table("scores")):
-            if path.exists() and path.stat().st_mtime == UNFINISHED:
-                path.unlink()
-        if not given_uri(study.entry.tracking_uri) and not DATABASE.exists():
-            layout.published.unlink(missing_ok=True)
+def _study_file(files: Sequence[Path]) -> Path:
+    if len(files) > 1:
+        _stop("a study is one file. Give --configfile once, and put targets before it.")
+    return Path(files[0] if files else os.environ.get("NATLAB_STUDY", DEFAULT_STUDY))
 
 
 class Run:
-    """Holds the study's lock, draws progress and feeds MLflow while jobs run."""
+    """The Snakefile makes one, calls `prepare` before Snakemake looks at any file, and then
+    `start` and `end` around the jobs."""
 
-    def __init__(self, plan: Plan, job_name: str | None) -> None:
-        """`job_name` is what Slurm calls this run's jobs."""
-        study, self.layout = plan.study, plan.layout
+    def __init__(self, files: Sequence[Path], overrides: Mapping[str, Any], role: Role) -> None:
+        """It reads the user's file alone, not merged into the default study. Downloads happen here,
+        on the machine that has the network, so that to the jobs they are files like any other."""
+        self.file, self.overrides, self.role = _study_file(files), dict(overrides), role
+        with _stopping_on_error():
+            if role == "job":
+                self.study = Study(LastRun.load(Layout(os.environ[RUNNING])).study)
+            else:
+                self.study = load_study(self.file, overrides)
+                check_owner(self.file, self.study)
+                self.study.texts.download(dry_run=role == "dry run")
+        self.plan, self.layout = Plan(self.study), self.study.layout
+
+    def prepare(self, gpu: bool) -> None:
+        """Find what is out of date, and put it aside."""
+        self.tasks, self.stale = tasks_of(self.plan, gpu), set[str]()
+        self.news: Announcement | None = None
+        if self.role == "job":
+            return
+        with _stopping_on_error():
+            if self.role == "driver":
+                self._take_the_folder()
+            upgrade(self.study, whole=self.role == "driver")
+            forecast = Forecast(self.layout, self.tasks)
+            self.stale = {task.step.name for task in forecast.stale}
+            self.news = Announcement(forecast)
+            if self.role == "driver":
+                self.changed = changed_systems(forecast, self.study)
+                settle(forecast, forecast.stale)
+                write_orders(self.layout, self.tasks)
+                run = LastRun(
+                    study=self.study.values, overrides=self.overrides, gpu=gpu, began=time.time()
+                )
+                write_plan(self.plan, self.tasks, run)
+                note_owner(self.file, self.layout)
+
+    def announce(self, targets: Iterable[str]) -> None:
+        """Once."""
+        if self.news and (text := self.news.text(list(map(Path, targets)))):
+            print(f"natlab: {text}", file=sys.stderr, flush=True)
+        self.news = None
+
+    def _take_the_folder(self) -> None:
+        check_writable(RESULTS, self.layout.root)
         self.lock = FileLock(self.layout.lock, thread_local=False)
         try:
             self.lock.acquire(blocking=False)
-            cancel_left_over(self.layout.submitted)
-            preflight(plan, fetch_models=bool(job_name))
         except Timeout:
             _stop(f"another run is working in {self.layout.root}. Wait for it, or stop it.")
-        except UserError as error:
-            _stop(error)
-        self.layout.began.touch()
-        write_json(self.layout.frozen, study.values)
-        os.environ[FROZEN] = str(self.layout.frozen.resolve())
+        cancel_left_over(self.layout.submitted)
+        store.check_published(self.study.entry.tracking_uri, self.layout.published)
+
+    def start(self, job_name: str | None) -> None:
+        """`job_name` is what Slurm calls this run's jobs."""
+        with _stopping_on_error():
+            preflight(self.plan, fetch_models=bool(job_name))
+        os.environ[RUNNING], self.on_cluster = self.layout.root.name, bool(job_name)
         if job_name:
             write_lines(self.layout.submitted, [job_name])
-        resolved = plan.resolved()
-        if canonical(optional_json(self.layout.settings)) != canonical(resolved):
-            write_json(self.layout.settings, resolved)
-        self.bars = ProgressBars({name: self.layout.system(name).journal for name in study.recipes})
+        journals = {name: self.layout.system(name).journal for name in self.study.recipes}
+        self.bars = ProgressBars(journals)
         self.bars.start()
         logging.getLogger("snakemake.logging").addFilter(self._count_jobs)
         self.helpers = ExitStack()
         if not job_name:
             self.helpers.enter_context(nursery())
-        # A process of its own, so that a stalled server stalls nothing else. It ends when its
-        # standard input closes, and so never outlives the driver.
-        command = [sys.executable, "-m", "natlab.stages", "publish.watch"]
-        command += ["--study", str(self.layout.settings), "--log", str(self.layout.log("watch"))]
-        self.watcher = subprocess.Popen(command, stdin=subprocess.PIPE)
+        self.stopping = self.helpers.enter_context(Stopping())
+        command = [sys.executable, "-m", "natlab.stages.watcher", str(self.layout.settings)]
+        self.watcher = subprocess.Popen([*command, *self.changed], stdin=subprocess.PIPE)
 
     def _count_jobs(self, record: logging.LogRecord) -> bool:
         """Take Snakemake's count of finished jobs for the bar, in place of a line for each."""
@@ -106,19 +140,19 @@ class Run:
     def end(self, failed: bool) -> None:
         self.helpers.close()
         self.bars.stop()
-        results = Results(self.layout.settings, finished=not failed)
-        if failed and not results.has_report():
-            write_what_has_finished(results)
+        if short := failed and not Results(self.layout.settings).has(self.layout.report):
+            judges = not (self.stopping.asked or self.on_cluster)
+            with suppress(OSError):  # a full disk has been reported by the job that met it
+                write_what_has_finished(self.layout, self.tasks, judges)
         with suppress(subprocess.TimeoutExpired):
-            self.watcher.communicate(b"failed" * failed, timeout=120 if failed else 15)
+            self.watcher.communicate(b"failed" * short, timeout=120 if short else 15)
         self.watcher.kill()
-        if failed or results.is_new(self.layout.report) or results.is_new(self.layout.published):
-            text, encoding = (
-                f"\n{summary(results)}\n\nReport: {self.layout.report}",
-                sys.stdout.encoding,
-            )
+        results = Results(self.layout.settings)
+        if self.layout.report.exists():
+            text = f"\n{summary(results)}\n\nReport: {self.layout.report}"
+            encoding = sys.stdout.encoding
             print(text.encode(encoding, "replace").decode(encoding), flush=True)
-        for log, message in results.failures.items():
+        for log, message in results.failures.items() if failed else ():
             print(f"\nnatlab: {message}\n  Log: {log}", file=sys.stderr)
         if not failed:
             self.layout.submitted.unlink(missing_ok=True)

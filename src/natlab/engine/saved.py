@@ -1,6 +1,5 @@
 """A model folder: weights, settings, codes and vocabulary, with nothing pickled."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -11,33 +10,36 @@ import torch
 from natlab.data.codec import Codec, codec_files
 from natlab.engine.tensors import Damaged, checksum, load_tensors, save_tensors
 from natlab.errors import UserError
-from natlab.files import check_format, copy, digest, read_json, replacing, write_json
+from natlab.files import check_format, digest, read_json, replacing, write_json
 from natlab.methods import find_method
 from natlab.methods.base import Blueprint, Method
 from natlab.parts.shape import ModelOptions
+from natlab.user_code import UserCode, code_of
 
 FORMAT = 1
 SETTINGS, WEIGHTS = "model.json", "weights.safetensors"
 
 
-def _trust_mark(file: Path) -> Path:
+def _trust_marks(file: Path) -> list[Path]:
+    """For the code with its helpers, and for the bytes of a file that has none."""
     from platformdirs import user_cache_path
 
-    return user_cache_path("natlab") / "trusted-methods" / digest(file)
+    code = UserCode(file)
+    names = [code.hash] + [digest(file)] * (len(code.sources) == 1)
+    return [user_cache_path("natlab") / "trusted-methods" / name for name in names]
 
 
 def trust(file: Path) -> None:
     """Let models run this method file from now on. A model from elsewhere runs no code unasked."""
-    _trust_mark(file).parent.mkdir(parents=True, exist_ok=True)
-    _trust_mark(file).touch()
+    mark = _trust_marks(file)[0]
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
 
 
 def describe(blueprint: Blueprint, folder: Path) -> dict[str, Any]:
     package, _, name = blueprint.method.__module__.rpartition(".")
     if package != "natlab.methods":  # a user's own, which travels with the model
-        file = Path(str(sys.modules[blueprint.method.__module__].__file__))
-        name = f"method-{digest(file)[:16]}.py"
-        copy(file, folder / name)
+        name = code_of(blueprint.method.__module__).save(folder)
     return {
         "method": name,
         "model": asdict(blueprint.shape),
@@ -51,10 +53,11 @@ def described_blueprint(described: dict[str, Any], folder: Path) -> Blueprint:
     name = described["method"]
     if name.endswith(".py"):
         name = str(folder / name)
-        if not _trust_mark(Path(name)).exists():
+        if not any(map(Path.exists, _trust_marks(Path(name)))):
             raise UserError(
-                f"The model {folder} needs to run its own code, {name}. Read that file; to accept "
-                "it, give `natlab translate` --trust-code, or list it under the study's `methods`."
+                f"The model {folder} needs to run its own code, {name}. Read the folder's .py "
+                "files; to accept them, give `natlab translate` --trust-code, or list that file "
+                "under the study's `methods`."
             )
     method = find_method(name)
     return Blueprint(

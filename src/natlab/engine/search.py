@@ -12,10 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from natlab.data.lexicon import Lexicon
-from natlab.methods import OWN
 from natlab.methods.base import Method, State
 from natlab.ops.shortlist import Shortlist, own_ids
 from natlab.parts.embedding import Embedding
+from natlab.user_code import OWN
 
 INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 

@@ -3,43 +3,21 @@
 import importlib
 import inspect
 import pkgutil
-import sys
-import traceback
 from pathlib import Path
-from types import ModuleType
 
 from natlab.errors import UserError
-from natlab.files import digest
 from natlab.methods.base import Method
-
-OWN = "natlab_method_"  # begins the module name of a user's method file
+from natlab.user_code import UserCode
 
 
 def built_in() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
 
 
-def _import_file(file: Path) -> ModuleType:
-    name = f"{OWN}{digest(file)[:16]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(file)
-        try:
-            exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
-        except Exception as error:
-            del sys.modules[name]
-            frames = [
-                f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)
-            ]
-            line = frames[-1].lineno if frames else getattr(error, "lineno", 1)
-            raise UserError(f"{file}, line {line}: {type(error).__name__}: {error}") from None
-    return sys.modules[name]
-
-
 def find_method(name: str) -> type[Method]:
     """The method of a built-in name, or of a path ending in `.py`."""
     if name.endswith(".py"):
-        module = _import_file(Path(name))
+        module = UserCode(Path(name)).load()
     elif name in built_in():
         module = importlib.import_module(f"{__name__}.{name}")
     else:

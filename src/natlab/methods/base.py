@@ -39,6 +39,14 @@ class Blueprint:
     def build(self) -> "Method":
         return self.method(self)
 
+    def revisions(self, kind: str) -> dict[str, int]:
+        """Those raised in the classes of this method and of its parents' methods."""
+        own = {cls.__name__: vars(cls).get(kind, 1) for cls in self.method.__mro__}
+        found = {name: number for name, number in own.items() if number != 1}
+        for parent in self.parents.values():
+            found |= parent.revisions(kind)
+        return found
+
 
 class Batch(NamedTuple):
     """One share of an update. Its two means weigh it by its part of the tokens or sentences."""
@@ -69,6 +77,10 @@ class Method(nn.Module):
     """`loss`, `start` and `step` may be captured or compiled: they keep fixed shapes, read
     nothing back to the host, and take their random numbers from `self.noise`."""
 
+    # Raise these in a built-in method's own class, with any fix that changes what it learns or
+    # what its search finds. Its systems, and those of its subclasses, are then made again.
+    revision: ClassVar[int] = 1
+    search_revision: ClassVar[int] = 1
     Options: ClassVar[type[Any]] = NoOptions  # the study's `options`
     Decode: ClassVar[type[Any]] = NoOptions  # the study's `decode`
     quick_decode: ClassVar[Mapping[str, Any]] = {}  # the search that validation uses

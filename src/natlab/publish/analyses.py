@@ -182,7 +182,7 @@ def _sweeps(results: Results, plotter: plots.Plotter) -> Blocks:
             f"{sweep['system']}: {name}",
         )
         label = f"{LABELS[metrics[0]]} on {sweep['test']}"
-        if rows[0]["latency_ms"]:
+        if all(row["latency_ms"] for row in rows):
             relative = all(row["speedup"] for row in rows)
             x = f"Speed-up over {results.study['baseline']}" if relative else "Sentences a second"
             points = {
@@ -198,7 +198,7 @@ def _sweeps(results: Results, plotter: plots.Plotter) -> Blocks:
         body = [
             [
                 r["setting"],
-                *(values[r["setting"], m] for m in metrics),
+                *(values.get((r["setting"], m)) for m in metrics),
                 r["latency_ms"],
                 r["speedup"],
             ]

@@ -6,7 +6,7 @@ from natlab.engine.journal import select
 from natlab.evaluation.significance import LEVEL, RESAMPLES
 from natlab.publish import plots
 from natlab.publish.page import LABELS, Plot, Section, Table, cell
-from natlab.publish.results import Results, optional_json
+from natlab.publish.results import Results
 from natlab.publish.table import faults, finding, score_table
 
 Blocks = Iterator[Table | Plot]
@@ -18,7 +18,10 @@ def _scores(results: Results, plotter: plots.Plotter, running: bool) -> Blocks:
     ):
         yield score_table(results, test, running)
         timed = [
-            row for row in results.table("speed", test=test) if row["system"] in results.systems
+            row
+            for metric in results.metrics(test)[:1]
+            for row in results.table("speed", test=test)
+            if (row["system"], test, metric) in results.means
         ]
         for metric in results.metrics(test)[:1] if timed else []:
             quality = {row["system"]: results.means[row["system"], test, metric] for row in timed}
@@ -76,7 +79,7 @@ def _training(results: Results, plotter: plots.Plotter) -> Blocks:
 
 def _data(results: Results, plotter: plots.Plotter) -> Blocks:
     for corpus in results.study["corpora"] if results.journals else []:
-        if account := optional_json(results.layout.corpus(corpus).filtered):
+        if account := results.json(results.layout.corpus(corpus).filtered):
             label = f"Pairs dropped: read {account['read']:,}, kept {account['kept']:,}"
             yield Plot(
                 f"Filter counts of {corpus}", plots.bars({label: account["dropped"]}, "{:,.0f}")

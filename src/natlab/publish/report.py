@@ -12,7 +12,7 @@ from natlab.publish.analyses import analyses
 from natlab.publish.overview import overview
 from natlab.publish.page import Plot, Section, Table, slug
 from natlab.publish.plots import Plotter
-from natlab.publish.results import Results, optional_json
+from natlab.publish.results import Results
 from natlab.publish.sentences import browser_data
 from natlab.publish.table import alarming
 
@@ -31,9 +31,7 @@ def _render(results: Results, sections: list[Section], running: bool) -> str:
         loader=PackageLoader("natlab.publish"), autoescape=True, undefined=StrictUndefined
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    overlaps = {
-        test: optional_json(results.layout.overlap(test)) for test in results.study["tests"]
-    }
+    overlaps = {test: results.json(results.layout.overlap(test)) for test in results.study["tests"]}
     shown = {key: value for key, value in results.study.items() if key not in ("results", "tables")}
     return environment.get_template("report.html").render(
         results=results,
@@ -71,5 +69,5 @@ def write_report(results: Results, running: bool = False) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser has fonts that matplotlib lacks
         write_lines(results.layout.report, [_render(results, sections, running)])
-        if results.finished:
+        if not running:
             _export(results, sections)

@@ -36,7 +36,7 @@ def choose(difference: np.ndarray, repeats: np.ndarray, count: int) -> list[int]
 def _graphs(results: Results, system: str, test: str, lines: list[int]) -> dict[int, Any]:
     """Details that hold a path through vertices, whichever method saved them."""
     path, wanted = results.layout.system(system).details(test), set(lines)
-    rows = enumerate(read_own_tsv(path)) if path.exists() else iter(())
+    rows = enumerate(read_own_tsv(path)) if results.has(path) else iter(())
     found = ((line, json.loads(text)) for line, (text,) in rows if line in wanted)
     return {line: parts for line, parts in found if parts and "path" in parts[0]}
 
@@ -47,7 +47,7 @@ def _test(results: Results, test: str, budget: int, graphs: int) -> dict[str, An
         for s, t in results.translated
         if t == test and s in results.listed
     }
-    if not outputs or not results.layout.test(test).exists():
+    if not outputs or not results.has(results.layout.test(test)):
         return None
     text, total = TextSet.load(results.layout.test(test)), len(next(iter(outputs.values())))
     systems = [system for system, lines in outputs.items() if len(lines) == total]

@@ -4,17 +4,22 @@ import os
 import re
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from filelock import FileLock
+
 from natlab.errors import UserError
-from natlab.files import replacing
+from natlab.files import fingerprint, read_json, replacing, write_json
 from natlab.layout import RESULTS
+from natlab.publish.database import holds, relocate, set_aside_if_damaged
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 DATABASE, ARTIFACTS, LOCK = RESULTS / "mlflow.db", RESULTS / "mlartifacts", RESULTS / ".mlflow.lock"
+OWNER = RESULTS / ".mlflow-owner.json"
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -37,7 +42,59 @@ def without_secrets(text: str) -> str:
 
 
 def _local_uri(database: Path = DATABASE) -> str:
-    return f"sqlite:///{database.resolve()}"
+    """Relative, as a URI cannot hold every character that a folder's name can."""
+    return f"sqlite:///{database}"
+
+
+def _database(configured: str | None) -> Path | None:
+    """The file, if the store is an SQLite database that is there."""
+    scheme, _, name = (given_uri(configured) or _local_uri()).partition(":///")
+    return Path(name) if scheme == "sqlite" and Path(name).is_file() else None
+
+
+def _travels(database: Path | None) -> bool:
+    """Whether it is part of the project, so that a copy of the project has its own."""
+    return bool(database and database.resolve().is_relative_to(Path.cwd()))
+
+
+def owner(configured: str | None) -> str:
+    """Whose runs these are, as others may run a study of the same name against one server. A
+    project that has been moved keeps its runs there, and a copy gets its own."""
+    if not given_uri(configured):
+        return "local"
+    home, folder = str(Path.home()), str(Path.cwd())
+    if OWNER.exists():
+        noted = read_json(OWNER)
+        moved = noted["home"] == home and not Path(noted["folder"]).exists()
+        if noted["folder"] == folder or moved or _travels(_database(configured)):
+            return str(noted["owner"])
+    return fingerprint(home, folder)
+
+
+def destination(configured: str | None) -> tuple[str | None, str]:
+    return given_uri(configured), owner(configured)
+
+
+def _mend(configured: str | None) -> None:
+    """After a move, a copy or damage. Hold LOCK."""
+    if _database(configured) == DATABASE:
+        set_aside_if_damaged(DATABASE)
+    if database := _database(configured):
+        relocate(database, ARTIFACTS, copied=_travels(database))
+    if given_uri(configured):
+        place = {"home": str(Path.home()), "folder": str(Path.cwd())}
+        write_json(OWNER, place | {"owner": owner(configured)})
+
+
+def check_published(configured: str | None, runs: Path) -> None:
+    """`runs` says what a study has published. Delete it, if a local store has since lost that."""
+    if (given_uri(configured) or _local_uri()).startswith("sqlite:"):
+        with FileLock(LOCK):
+            _mend(configured)
+            database = _database(configured)
+            with suppress(OSError, ValueError):
+                if not (database and holds(database, read_json(runs)["runs"].values())):
+                    runs.unlink()
 
 
 def connect(configured: str | None) -> "tuple[MlflowClient, str | None]":
@@ -50,12 +107,17 @@ def connect(configured: str | None) -> "tuple[MlflowClient, str | None]":
         # MLflow cannot finish a database that a kill cut short.
         with replacing(DATABASE) as partial:
             MlflowClient(_local_uri(partial)).search_experiments()
+    if given_uri(configured):
+        _mend(configured)
     uri = given_uri(configured) or _local_uri()
     served = uri.startswith(("http:", "https:", "databricks"))  # a server has its own place
     return MlflowClient(uri), None if served else ARTIFACTS.resolve().as_uri()
 
 
 def serve(port: int) -> NoReturn:
+    if DATABASE.exists():
+        with FileLock(LOCK):
+            set_aside_if_damaged(DATABASE)
     if not DATABASE.exists():
         raise UserError(f"There is no {DATABASE} here. Run a study in this folder first.")
     if not 1 <= port <= 65535:
@@ -65,6 +127,7 @@ def serve(port: int) -> NoReturn:
     except OSError as error:
         reason = os.strerror(error.errno or 0)
         raise UserError(f"Cannot serve on port {port}: {reason}. Choose another --port.") from None
+    relocate(DATABASE, ARTIFACTS, copied=True)
     command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", _local_uri()]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     print(f"MLflow will be at http://127.0.0.1:{port}", flush=True)

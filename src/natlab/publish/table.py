@@ -21,7 +21,7 @@ def _column(results: Results, test: str, metric: str, systems: list[str]) -> lis
     spreads = {
         r["system"]: f" ± {r['sd']:.2f}" for r in results.table("seeds", test=test, metric=metric)
     }
-    best = max(sign * value for value in values.values() if value is not None)
+    best = max((sign * value for value in values.values() if value is not None), default=None)
     tested = results.table("significance", baseline=baseline, test=test, metric=metric)
     marks, hints = {}, {}
     for row in tested:

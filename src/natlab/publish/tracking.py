@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from mlflow.entities import Metric, Run
 
 SYSTEM, IDENTITY, OWNER = "natlab.system", "natlab.identity", "natlab.owner"
+KEPT = "kept_checkpoints"  # the updates of those that the model is the mean of
+MOST_RUNS = 50_000  # that one search can give
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on the runs
 CURVES = {"loss": "train", "validation": "valid"}  # journal events, and their metrics' prefixes
 
@@ -42,13 +44,21 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
+def _is_active(run: "Run") -> bool:
+    return bool(run.info.lifecycle_stage == "active")
+
+
+def _numbers_of(run: "Run") -> dict[str, float]:
+    """All but its curves."""
+    curves = tuple(f"{prefix}/" for prefix in CURVES.values())
+    return {key: value for key, value in run.data.metrics.items() if not key.startswith(curves)}
+
+
 class Publisher:
     def __init__(self, results: Results) -> None:
         self.results, self.layout = results, results.layout
         self.client, artifacts = store.connect(results.study["tracking_uri"])
-        # Others may run a study of this name against the same server; their runs are theirs.
-        shared = store.given_uri(results.study["tracking_uri"])
-        self.owner = fingerprint(str(Path.home()), str(Path.cwd())) if shared else "local"
+        self.owner = store.owner(results.study["tracking_uri"])
         name = results.study["name"]
         found = self.client.get_experiment_by_name(name)
         if found and found.lifecycle_stage == "deleted":
@@ -67,22 +77,32 @@ class Publisher:
         own["parents"] = self.results.parents(system)
         return _flat(settings | study | own | {"sha256": facts.get("hashes")})
 
-    def _run(self, system: str) -> "Run":
-        """The system's run. Parameters cannot change, so new settings get a new run, and the old
-        one goes to MLflow's bin, from where it returns if the settings do."""
+    def _runs(self, view: int, system: str | None = None) -> "list[Run]":
+        query = f"tags.`{OWNER}` = '{self.owner}'"
+        query += f" and tags.`{SYSTEM}` = '{system}'" if system else ""  # names hold no quotes
+        return list(self.client.search_runs([self.experiment], query, view, MOST_RUNS))
+
+    def withdraw(self, systems: Collection[str]) -> None:
+        """Move these systems' runs to MLflow's bin, with the runs of those that left the study."""
+        from mlflow.entities import ViewType
+
+        for run in self._runs(ViewType.ACTIVE_ONLY):
+            if (system := run.data.tags[SYSTEM]) in systems or system not in self.results.systems:
+                self.client.delete_run(run.info.run_id)
+
+    def _run(self, system: str, fits: "Callable[[Run], bool]") -> "Run":
+        """The system's run. MLflow can change no parameter and take back no number or file. So a
+        run that no longer `fits` goes to the bin, from where it returns if it fits again."""
         from mlflow.entities import Param, ViewType
 
         parameters = self._parameters(system)
         identity, mine = fingerprint(parameters), None
-        # Names hold no quotes.
-        query = f"tags.`{SYSTEM}` = '{system}' and tags.`{OWNER}` = '{self.owner}'"
-        for run in self.client.search_runs([self.experiment], query, ViewType.ALL):
-            active = run.info.lifecycle_stage == "active"
-            if run.data.tags.get(IDENTITY) == identity:
+        for run in sorted(self._runs(ViewType.ALL, system), key=_is_active, reverse=True):
+            if not mine and run.data.tags.get(IDENTITY) == identity and fits(run):
                 mine = run
-                if not active:
+                if not _is_active(run):
                     self.client.restore_run(run.info.run_id)
-            elif active:
+            elif _is_active(run):
                 self.client.delete_run(run.info.run_id)
         if mine is None:
             began = self.results.facts(system).get("time", time.time())
@@ -105,9 +125,13 @@ class Publisher:
             self.client.log_batch(run.info.run_id, tags=changed)
 
     def curves(self, system: str, status: str) -> "Run":
+        """Of a system that is being trained, and so has no scores."""
+        return self._curves(self._run(system, lambda run: not _numbers_of(run)), system, status)
+
+    def _curves(self, run: "Run", system: str, status: str) -> "Run":
         from mlflow.entities import Metric
 
-        run, events = self._run(system), self.results.journals.get(system, [])
+        events = self.results.journals.get(system, [])
         facts = self.results.facts(system) or provenance()
         tags = {"mlflow.source.git.commit": facts["git_commit"], "device": facts.get("device")}
         tags |= _flat({"version": facts["versions"], "parameters": facts.get("parameters")})
@@ -120,6 +144,13 @@ class Publisher:
                 when, step = int(event["time"] * 1000), event["update"]
                 metrics += [Metric(safe_key(prefix, k), v, when, step) for k, v in values.items()]
                 tags[f"natlab.sent.{kind}"] = step
+        for end in select(events, "finished")[-1:] if KEPT not in run.data.tags else []:
+            # MLflow shows a metric's last point, which should be that of the model that was kept.
+            when = int(end["time"] * 1000) + 1
+            metrics.append(
+                Metric(safe_key(CURVES["validation"], "bleu"), end["bleu"], when, end["update"])
+            )
+            tags[KEPT] = end["averaged"]
         self._log(run, metrics, tags)
         if run.info.status != status:
             if status == "RUNNING":
@@ -129,47 +160,67 @@ class Publisher:
                 self.client.set_terminated(run.info.run_id, status, ended)
         return run
 
+    def study(self) -> dict[str, str]:
+        """Make the experiment show what is current, and nothing else. Returns each run's id."""
+        results, translated = self.results, dict(self.results.translated)
+        shown = [s for s in results.systems if s in translated or results.journals.get(s)]
+        self.withdraw(results.systems.keys() - shown)
+        return {system: self.everything(system) for system in shown}
+
+    def _files(self, system: str, tests: list[str]) -> dict[str, list[Path]]:
+        """By the artifacts' folder."""
+        own, has = self.layout.system(system), self.results.has
+        return {
+            "": list(filter(Path.exists, [self.layout.report, self.layout.settings])),
+            "tables": list(filter(has, map(self.layout.table, self.results.study["tables"]))),
+            "translations": list(map(own.translation, tests)),
+            "model": sorted(own.model.glob("[!.]*")) if has(own.model) else [],
+        }
+
+    def _stored(self, run: "Run", folder: str) -> set[str]:
+        found = self.client.list_artifacts(run.info.run_id, folder or None)
+        return {Path(artifact.path).name for artifact in found if not artifact.is_dir}
+
     def everything(self, system: str) -> str:
         """Curves, scores and artifacts. Returns the run's id."""
         from mlflow.entities import Metric
 
-        run, numbers = self.curves(system, "FINISHED"), dict(self._numbers(system))
-        logged = (key for key in run.data.metrics if key.partition("/")[0] not in CURVES.values())
-        if self.results.finished and not all(key in numbers for key in logged):
-            # A metric cannot be taken back, and one that the study has dropped would go stale.
-            self.client.delete_tag(run.info.run_id, IDENTITY)
-            run = self.curves(system, "FINISHED")
-        now = int(time.time() * 1000)
-        metrics = [Metric(k, v, now, 0) for k, v in numbers.items() if run.data.metrics.get(k) != v]
-
         tests = [test for name, test in self.results.translated if name == system]
+        scores, groups = dict(self._scores(system)), self._files(system, tests)
+        numbers = scores | dict(self._numbers(system))
+
+        def fits(run: "Run") -> bool:
+            logged, names = _numbers_of(run), {k: {f.name for f in v} for k, v in groups.items()}
+            return (
+                logged.keys() <= numbers.keys()
+                and all(logged.get(key, score) == score for key, score in scores.items())
+                and all(self._stored(run, k) <= names[k] for k in ("tables", "translations"))
+            )
+
+        status = self.results.run_status(system, ended=True)
+        run, now = self._curves(self._run(system, fits), system, status), int(time.time() * 1000)
+        metrics = [Metric(k, v, now, 0) for k, v in numbers.items() if run.data.metrics.get(k) != v]
         tags = _flat({"tuned": self.results.tuning(system)})
         tags |= {safe_key("sha256", test): digest(self.layout.test(test)) for test in tests}
         for name, test, metric, _, signature in self.results.score_rows:
             if name == system and metric in self.results.study["metrics"]:
                 tags[safe_key("signature", metric, test)] = signature
-
-        entry, own = self.results.systems[system], self.layout.system(system)
-        tables = map(self.layout.table, self.results.study["tables"])
-        groups = {
-            "": [self.layout.report, self.layout.settings],
-            "tables": list(filter(Path.exists, tables)),
-            "translations": list(map(own.translation, tests)),
-            "model": [] if entry["outputs"] else sorted(own.model.glob("[!.]*")),
-        }
         for folder, files in groups.items():
             key = f"natlab.sent.{folder or 'report'}"
             tags[key] = fingerprint([(file.name, digest(file)) for file in files])
-            for file in files if run.data.tags.get(key) != tags[key] else []:
+            sent = self._stored(run, folder) if run.data.tags.get(key) == tags[key] else set()
+            for file in (file for file in files if file.name not in sent):
                 self.client.log_artifact(run.info.run_id, str(file), folder or None)
         self._log(run, metrics, tags)
-        return run.info.run_id
+        return str(run.info.run_id)
 
-    def _numbers(self, system: str) -> Iterator[tuple[str, float]]:
-        """A score is `metric/test`; any other number is `table/what its row is about/column`."""
+    def _scores(self, system: str) -> Iterator[tuple[str, float]]:
         for (name, test, metric), value in self.results.scores.items():
             if name == system:
                 yield safe_key(metric, test), round(value, 4)
+
+    def _numbers(self, system: str) -> Iterator[tuple[str, float]]:
+        """Each number of the tables, as `table/what its row is about/column`."""
         for table in set(self.results.study["tables"]) - {"scores"}:
             labels, columns, _ = COLUMNS[table]
             for row in self.results.table(table, system=system):

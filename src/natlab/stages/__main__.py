@@ -1,4 +1,4 @@
-"""`python -m natlab.stages MODULE.FUNCTION --log FILE --PARAMETER VALUE ...`: one job."""
+"""`python -m natlab.stages MODULE.CLASS ORDER PLACE`: one job, from the file that describes it."""
 
 import signal
 import sys

@@ -2,61 +2,119 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from natlab.data.bpe import Bpe, learn_codes
-from natlab.data.codec import Codec, Languages, write_vocabulary
+from natlab.data.codec import CODES, VOCABULARY, Codec, Languages, write_vocabulary
 from natlab.data.lexicon import learn_lexicon, save_lexicon
 from natlab.data.read import read_lines, read_own_tsv
 from natlab.data.shards import Corpus, digest_shards, write_shard
 from natlab.data.vocabulary import Vocabulary
 from natlab.errors import UserError
 from natlab.files import read_json, write_json, write_lines
-from natlab.stages import Settings
+from natlab.stages.base import Job, Output
 
 
-def tokenise(settings: Settings, text: Path, tokens: Path, counts: Path) -> None:
-    sources, targets = Languages.from_dict(settings["languages"]).tokenisers()
-    counted: Counter[str] = Counter()
+@dataclass(frozen=True)
+class CodecFiles:
+    codes: Path
+    vocabulary: Path
 
-    def rows() -> Iterator[str]:
-        for pair in read_own_tsv(text):
-            source, target = sources.split(pair[0]), targets.split(pair[1])
-            counted.update(source + target)
-            yield f"{' '.join(source)}\t{' '.join(target)}"
+    @classmethod
+    def within(cls, folder: Path) -> "CodecFiles":
+        return cls(folder / CODES, folder / VOCABULARY)
 
-    write_lines(tokens, rows())
-    write_json(counts, counted)
-
-
-def bpe(settings: Settings, counts: list[Path], codes: Path, vocabulary: Path) -> None:
-    """Joint codes and a joint vocabulary, from token counts: memory follows types, not text."""
-    total: Counter[str] = Counter()
-    for shard in counts:
-        total.update(read_json(shard))
-    if settings["codes"]:
-        if not Bpe(Path(settings["codes"])).ranks:  # read here, so that an error names this file
-            raise UserError(f"{settings['codes']} holds no codes. For none, set bpe.merges to 0.")
-        write_lines(codes, read_lines(Path(settings["codes"])))
-    else:
-        write_lines(codes, learn_codes(dict(sorted(total.items())), settings["merges"]))
-    languages = Languages.from_dict(settings["languages"])
-    write_vocabulary(vocabulary, languages, Vocabulary.build(total, Bpe(codes)))
+    def open(self) -> Codec:
+        return Codec(self.codes.parent)
 
 
-def encode(settings: Settings, tokens: Path, codes: Path, ids: Path) -> None:
-    codec = Codec(codes.parent)
-    write_shard(
-        ids, ((codec.ids(s.split()), codec.ids(t.split())) for s, t in read_own_tsv(tokens))
-    )
+@dataclass(frozen=True, kw_only=True)
+class Tokenise(Job):
+    """Tokenise one shard of a raw or distilled corpus."""
+
+    languages: Languages
+    text: Path
+    tokens: Output
+    counts: Output
+
+    def run(self) -> None:
+        sources, targets = self.languages.tokenisers()
+        counted: Counter[str] = Counter()
+
+        def rows() -> Iterator[str]:
+            for pair in read_own_tsv(self.text):
+                source, target = sources.split(pair[0]), targets.split(pair[1])
+                counted.update(source + target)
+                yield f"{' '.join(source)}\t{' '.join(target)}"
+
+        write_lines(self.tokens, rows())
+        write_json(self.counts, counted)
 
 
-def shortlist(settings: Settings, ids: list[Path], codes: Path, lexicon: Path) -> None:
-    codec = Codec(codes.parent)
-    learnt = learn_lexicon(Corpus(ids), len(codec.vocabulary), settings["count"])
-    save_lexicon(lexicon, learnt, codec)
+@dataclass(frozen=True, kw_only=True)
+class LearnBpe(Job):
+    """Learn joint BPE codes, or take the user's, and list the vocabulary."""
+
+    rule = "bpe"
+    merges: int
+    given: Path | None = None  # the user's codes
+    languages: Languages
+    counts: list[Path]  # so that memory follows types, not text
+    filtered: Path | None = None  # waited for, as it refuses an emptied corpus
+    codes: Output
+    vocabulary: Output
+
+    def run(self) -> None:
+        total: Counter[str] = Counter()
+        for shard in self.counts:
+            total.update(read_json(shard))
+        if self.given:
+            if not Bpe(self.given).ranks:  # read here, so that an error names this file
+                raise UserError(f"{self.given} holds no codes. For none, set bpe.merges to 0.")
+            write_lines(self.codes, read_lines(self.given))
+        else:
+            write_lines(self.codes, learn_codes(dict(sorted(total.items())), self.merges))
+        write_vocabulary(self.vocabulary, self.languages, Vocabulary.build(total, Bpe(self.codes)))
 
 
-def summarise(settings: Settings, ids: list[Path], summary: Path) -> None:
-    """Hash the corpus once, so that no training job has to."""
-    write_json(summary, {"pairs": len(Corpus(ids)), "sha256": digest_shards(ids)})
+@dataclass(frozen=True, kw_only=True)
+class Encode(Job):
+    """Turn one shard's tokens into ids."""
+
+    tokens: Path
+    codec: CodecFiles
+    ids: Output
+
+    def run(self) -> None:
+        codec, rows = self.codec.open(), read_own_tsv(self.tokens)
+        write_shard(self.ids, ((codec.ids(s.split()), codec.ids(t.split())) for s, t in rows))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summarise(Job):
+    """Count and hash a corpus's ids."""
+
+    rule = "corpus"
+    ids: list[Path]
+    filtered: Path | None = None  # waited for, as it refuses an emptied corpus
+    summary: Output
+
+    def run(self) -> None:
+        facts = {"pairs": len(Corpus(self.ids)), "sha256": digest_shards(self.ids)}
+        write_json(self.summary, facts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shortlist(Job):
+    """Learn which target pieces each source piece suggests."""
+
+    count: int
+    ids: list[Path]
+    codec: CodecFiles
+    lexicon: Output
+
+    def run(self) -> None:
+        codec = self.codec.open()
+        learnt = learn_lexicon(Corpus(self.ids), len(codec.vocabulary), self.count)
+        save_lexicon(self.lexicon, learnt, codec)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from natlab.stages import Settings
+from natlab.stages.base import Place
 
 
 def installed_cards() -> list[str]:
@@ -40,14 +40,14 @@ def _take(stack: ExitStack, locks: list[FileLock]) -> bool:
 
 
 @contextmanager
-def claim_cards(machine: Settings, whole: int = 0) -> Iterator[None]:
+def claim_cards(place: Place, whole: int = 0) -> Iterator[None]:
     """Hold a place on the emptiest card, or all the places of `whole` cards, and hide the others.
 
     A killed job's places come free. With no cards to choose from, as under a scheduler, it does
     nothing.
     """
-    folder, cards = Path(tempfile.gettempdir()) / f"natlab-gpus-{os.getuid()}", machine["cards"]
-    places = range(machine["jobs_per_gpu"])
+    folder, cards = Path(tempfile.gettempdir()) / f"natlab-gpus-{os.getuid()}", place.cards
+    places = range(place.jobs_per_gpu)
     # Every card's first place comes before any card's second.
     offers = (
         [(card, places) for card in cards] if whole else [(c, [n]) for n in places for c in cards]

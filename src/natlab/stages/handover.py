@@ -7,8 +7,8 @@ import sys
 
 ADDRESS = "NATLAB_NURSERY"  # the variable that names the nursery's socket
 # The stages that come by the hundred, each mostly spent on imports.
-WITH_MODEL = ("translate.translate", "translate.tune", "speed.measure")
-SHORT = ("evaluate.score", "evaluate.repetition", *WITH_MODEL)
+WITH_MODEL = ("translate.Translate", "translate.Tune", "speed.Speed")
+SHORT = ("evaluate.Score", "evaluate.Repetition", *WITH_MODEL)
 
 
 def hand_over(words: list[str]) -> int | None:

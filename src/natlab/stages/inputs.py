@@ -1,32 +1,75 @@
 """Getting a study's texts and models in."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from natlab.data.noise import add_noise
+from natlab.data.language_codes import base_language
+from natlab.data.noise import Kind, add_noise
 from natlab.data.sets import TextSet
-from natlab.data.tokenise import base_language
 from natlab.files import copy, write_lines
-from natlab.stages import Settings
+from natlab.stages.base import Job, Output, Text
 
 
-def text_set(settings: Settings, folder: Path) -> None:
-    TextSet.read(settings["files"]).save(folder)
+@dataclass(frozen=True, kw_only=True)
+class TestSet(Job):
+    """Check a test set and keep a clean copy."""
+
+    text: Text
+    folder: Output
+
+    def run(self) -> None:
+        TextSet.read(self.text.part).save(self.folder)
 
 
-def noisy_set(settings: Settings, clean: Path, folder: Path) -> None:
-    text, options = TextSet.load(clean), [settings[k] for k in ("language", "kind", "rate", "seed")]
-    TextSet(add_noise(text.sources or [], *options), text.references).save(folder)
+class ValidSet(TestSet):
+    """Check the validation set and keep a clean copy."""
 
 
-def outputs(settings: Settings, test: Path, text: Path) -> None:
-    lines = TextSet.load(test).read_outputs(Path(settings["file"]), settings["system"])
-    if settings["tokenised"]:
-        from sacremoses import MosesDetokenizer
+@dataclass(frozen=True, kw_only=True)
+class NoisySet(Job):
+    """Corrupt a test set's sources, once for all systems."""
 
-        detokeniser = MosesDetokenizer(base_language(settings["language"]))
-        lines = [detokeniser.detokenize(line.split()) for line in lines]
-    write_lines(text, lines)
+    clean: Path
+    language: str
+    kind: Kind
+    rate: float
+    seed: int
+    folder: Output
+
+    def run(self) -> None:
+        text = TextSet.load(self.clean)
+        noisy = add_noise(text.sources or [], self.language, self.kind, self.rate, self.seed)
+        TextSet(noisy, text.references).save(self.folder)
 
 
-def model(settings: Settings, folder: Path) -> None:
-    copy(Path(settings["from"]), folder)
+@dataclass(frozen=True, kw_only=True)
+class ImportOutputs(Job):
+    """Take in someone else's translations."""
+
+    file: Path
+    suffixes: str  # of its name, which say how it is read
+    system: str | None  # in a file that holds several
+    tokenised: bool
+    language: str
+    test: Path
+    text: Output
+
+    def run(self) -> None:
+        lines = TextSet.load(self.test).read_outputs(self.file, self.system)
+        if self.tokenised:
+            from sacremoses import MosesDetokenizer
+
+            detokeniser = MosesDetokenizer(base_language(self.language))
+            lines = [detokeniser.detokenize(line.split()) for line in lines]
+        write_lines(self.text, lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportModel(Job):
+    """Take in a finished model, from elsewhere or from another system."""
+
+    origin: Path
+    model: Output
+
+    def run(self) -> None:
+        copy(self.origin, self.model)

@@ -1,32 +1,95 @@
-"""Running one stage from its command line, with its log."""
+"""Running one job: from its order to its outputs, its receipt and its log."""
 
-import argparse
 import importlib
-import inspect
 import json
 import logging
 import re
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from natlab.errors import UserError
-from natlab.files import is_disk_full
+from natlab.files import is_disk_full, read_json
+from natlab.layout import Layout
+from natlab.ledger import Ledger, Step
+from natlab.stages.base import Job, Place
+
+adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
 
 
-def _arguments(function: Any, words: list[str]) -> dict[str, Any]:
-    """A flag for each parameter: a path, paths, or JSON."""
-    parser = argparse.ArgumentParser(description=function.__doc__, allow_abbrev=False)
-    parser.add_argument("--log", type=Path, required=True)
-    for name, parameter in inspect.signature(function).parameters.items():
-        flag = f"--{name.replace('_', '-')}"
-        if parameter.annotation == list[Path]:
-            parser.add_argument(flag, type=Path, nargs="*", required=True)
-        else:
-            parser.add_argument(
-                flag, type=Path if parameter.annotation is Path else json.loads, required=True
+def name_of(kind: type[Job]) -> str:
+    return f"{kind.__module__.rpartition('.')[2]}.{kind.__name__}"
+
+
+def kind_of(name: str) -> type[Job]:
+    module, _, kind = name.partition(".")
+    return getattr(importlib.import_module(f"natlab.stages.{module}"), kind)
+
+
+def order_of(job: Job, step: Step, layout: Layout) -> dict[str, Any]:
+    fields = adapter(type(job)).dump_python(job, mode="json", exclude={"place"})
+    return {"study": layout.root.name, "job": fields, "step": step.to_json()}
+
+
+def run_job(name: str, order: str, place: str = "{}") -> int:
+    told = read_json(Path(order))
+    job = replace(
+        adapter(kind_of(name)).validate_python(told["job"]), place=Place(**json.loads(place))
+    )
+    return perform(job, Step.from_json(told["step"]), Layout(told["study"]))
+
+
+def perform(job: Job, step: Step, layout: Layout) -> int:
+    """Returns the exit status."""
+    with logging_to(layout.log(step.name)):
+        try:
+            ledger = Ledger(layout)
+            ledger.contents(step.inputs)
+            if job.restores and ledger.restore(step):
+                logging.info("Its settings and inputs are as before, so its results stand.")
+                return 0
+            job.run()
+            ledger.record(step)
+        except (UserError, OSError) as error:
+            full = is_disk_full(error)
+            logging.error(
+                "The disk is full. Make room; the same command carries on." if full else error
             )
-    return vars(parser.parse_args(words))
+            return 1
+        except Exception as error:
+            logging.exception(f"{step.name} failed with {type(error).__name__}.")
+            return 1
+        logging.info(f"{step.name} finished: {_used()}.")
+        return 0
+
+
+@contextmanager
+def logging_to(log: Path) -> Iterator[None]:
+    """Warnings and errors go to the screen too."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    root, screen, file = (
+        logging.root,
+        logging.StreamHandler(),
+        logging.FileHandler(log, "w", "utf-8"),
+    )
+    before, handlers = (root.handlers, root.level), list[logging.Handler]([screen, file])
+    screen.setLevel(logging.WARNING)
+    root.handlers = []
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s", handlers=handlers)
+    logging.raiseExceptions = False  # a log that cannot be written is no second error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            file.close()
+        root.handlers = before[0]
+        root.setLevel(before[1])
 
 
 def _used() -> str:
@@ -35,32 +98,3 @@ def _used() -> str:
     peaks = re.findall(r"VmHWM:\s*(\d+)", status.read_text() if status.exists() else "")
     memory = "".join(f", {int(kibibytes) // 1024} MiB at the peak" for kibibytes in peaks)
     return f"{time.process_time():.1f} s of CPU time{memory}"
-
-
-def run_job(name: str, *words: str) -> int:
-    module, _, function = name.rpartition(".")
-    stage = getattr(importlib.import_module(f"natlab.stages.{module}"), function)
-    arguments = _arguments(stage, list(words))
-    log = arguments.pop("log")
-    log.parent.mkdir(parents=True, exist_ok=True)
-    console = logging.StreamHandler()
-    console.setLevel(logging.WARNING)
-    logging.basicConfig(
-        level=logging.INFO,
-        format="%(levelname)s: %(message)s",
-        handlers=[logging.FileHandler(log, "w", encoding="utf-8"), console],
-    )
-    logging.raiseExceptions = False  # a log that cannot be written is no second error
-    try:
-        stage(**arguments)
-    except (UserError, OSError) as error:
-        full = is_disk_full(error)
-        logging.error(
-            "The disk is full. Make room; the same command carries on." if full else error
-        )
-        return 1
-    except Exception as error:
-        logging.exception(f"{name} failed with {type(error).__name__}.")
-        return 1
-    logging.info(f"{name} finished: {_used()}.")
-    return 0

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from natlab.stages import Settings
+from natlab.stages.base import Place
 from natlab.stages.gpus import claim_cards
 
 if TYPE_CHECKING:
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def running_on(machine: Settings) -> "Iterator[Runtime]":
-    with claim_cards(machine, whole=machine.get("alone", 0)):
+def running_on(place: Place, alone: bool = False) -> "Iterator[Runtime]":
+    with claim_cards(place, whole=int(alone)):
         from natlab.engine.device import open_runtime
 
-        yield open_runtime(machine["device"], machine["capture"])
+        yield open_runtime(place.device, place.capture)

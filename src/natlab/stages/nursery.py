@@ -18,18 +18,17 @@ from functools import cache
 from threading import Thread
 from typing import NoReturn
 
-from natlab.stages.handover import WITH_MODEL
-from natlab.stages.job import run_job
+from natlab.stages.handover import SHORT, WITH_MODEL
+from natlab.stages.job import adapter, kind_of, run_job
 from natlab.stages.lifetime import end_with_parent
 
 TEXT = (
-    "natlab.stages.evaluate",
     "natlab.evaluation.surface",
     "natlab.evaluation.repetition",
     "sacrebleu",
     "sacremoses",
 )
-MODEL = ("natlab.stages.speed", "natlab.engine.translate", "natlab.engine.compiled.cache")
+MODEL = ("natlab.engine.translate", "natlab.engine.compiled.cache")
 
 
 @cache
@@ -37,6 +36,8 @@ def _prepare(with_model: bool) -> None:
     with suppress(Exception):  # a job that needs what fails here will say so
         for name in TEXT + MODEL * with_model:
             importlib.import_module(name)
+        for name in SHORT:
+            adapter(kind_of(name))
         if with_model:
             importlib.import_module("natlab.engine.compiled.export").warm_up()
     gc.freeze()  # or a copy's first collection would touch, and so copy, every page

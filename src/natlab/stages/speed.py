@@ -1,17 +1,19 @@
 """Timing systems, and comparing their speeds."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
 from natlab.data.sets import TextSet
-from natlab.evaluation.measure import load_measures, lower_is_better, score_rows
+from natlab.evaluation.measure import lower_is_better
 from natlab.evaluation.speedup import NOISY, SAME, Speedup
 from natlab.files import read_json, write_json
-from natlab.stages import Settings
+from natlab.stages.analyse import load_values, over_seeds
+from natlab.stages.base import Job, OfSystem, Output
 from natlab.stages.machine import running_on
-from natlab.stages.translate import translator_for, with_tuning
+from natlab.stages.translate import Search
 from natlab.tables import COLUMNS, write_table
 
 if TYPE_CHECKING:
@@ -21,49 +23,51 @@ TURN = 8  # sentences in a turn, when they go one at a time
 # Go on until the interval is this narrow, or until both so many times `runs` and so many seconds.
 STEADY, PATIENCE, SECONDS = 1.05, 5, 30
 MODES = {"single": "", "batched": "throughput_"}  # and how the names of their columns begin
+Timing = dict[str, Any]  # a speed.json
 
 
-def measure(
-    settings: Settings,
-    model: Path,
-    tuning: list[Path],
-    anchor: list[Path],  # the model that it takes turns with, unless it is that one
-    anchor_tuning: list[Path],
-    shortlist: list[Path],
-    test: Path,
-    result: Path,
-    machine: Settings,
-) -> None:
-    machine = machine | {"batch_size": settings["batch_size"], "alone": 1}
-    lines = TextSet.load(test).sources or []
-    count = min(settings["sentences"] or len(lines), len(lines))
-    lines = [lines[index * len(lines) // count] for index in range(count)]
-    with running_on(machine) as runtime:
-        import torch
+@dataclass(frozen=True, kw_only=True)
+class Speed(Job):
+    """Time one system, in turn with the baseline. Off a cluster it takes every core and card."""
 
-        from natlab.engine.device import precision_of
+    search: Search
+    anchor: Search | None  # what it takes turns with, unless it is that one
+    test: Path
+    sentences: int
+    runs: int
+    batch_size: int
+    threads: int
+    gpu: bool  # these two reach it as its `place`; a change in them times it again
+    capture: bool
+    result: Output
 
-        torch.set_num_threads(min(settings["threads"], torch.get_num_threads()))
-        sides = [(model, with_tuning(settings, tuning))]
-        sides += [(other, with_tuning(settings["anchor"], anchor_tuning)) for other in anchor]
-        translators = [
-            translator_for(folder, search, machine, runtime, shortlist).text_only()
-            for folder, search in sides
-        ]
-        lines.sort(key=lambda line: len(translators[-1].codec.encode(line)))
-        searcher, seconds, routes = translators[0].searcher, {}, []
-        for mode, size in zip(MODES, (1, settings["batch_size"]), strict=True):
-            seconds[mode] = _rounds(translators, lines, size, settings["runs"])
-            routes.append(searcher.route.name)
-        method = {
-            "batch_size": searcher.batch_size,  # less than was asked, if memory ran out
-            "sentences": count,
-            "runs": settings["runs"],
-            "device": runtime.describe(),
-            "precision": precision_of(searcher.model),
-            "route": "; in batches ".join(dict.fromkeys(routes)),
-        }
-    write_json(result, seconds | {"method": method})
+    def run(self) -> None:
+        place = replace(self.place, batch_size=self.batch_size)
+        lines = TextSet.load(self.test).sources or []
+        count = min(self.sentences or len(lines), len(lines))
+        lines = [lines[index * len(lines) // count] for index in range(count)]
+        with running_on(place, alone=True) as runtime:
+            import torch
+
+            from natlab.engine.device import precision_of
+
+            torch.set_num_threads(min(self.threads, torch.get_num_threads()))
+            sides = filter(None, [self.search, self.anchor])
+            translators = [side.open(place, runtime).text_only() for side in sides]
+            lines.sort(key=lambda line: len(translators[-1].codec.encode(line)))
+            searcher, seconds, routes = translators[0].searcher, {}, []
+            for mode, size in zip(MODES, (1, self.batch_size), strict=True):
+                seconds[mode] = _rounds(translators, lines, size, self.runs)
+                routes.append(searcher.route.name)
+            method = {
+                "batch_size": searcher.batch_size,  # less than was asked, if memory ran out
+                "sentences": count,
+                "runs": self.runs,
+                "device": runtime.describe(),
+                "precision": precision_of(searcher.model),
+                "route": "; in batches ".join(dict.fromkeys(routes)),
+            }
+        write_json(self.result, seconds | {"method": method})
 
 
 def _rounds(
@@ -92,30 +96,49 @@ def _speedup(seconds: list[list[float]]) -> Speedup:
     return Speedup.of(*seconds) if len(seconds) > 1 else SAME
 
 
-def compare(settings: Settings, timings: list[Path], results: list[Path], table: Path) -> None:
-    timed = dict(zip(map(tuple, settings["timed"]), map(read_json, timings), strict=True))
-    scores: dict[tuple[str, str], list[float]] = {}
-    for system, test, metric, value, _ in score_rows(load_measures(results)):
-        if metric == settings["metric"]:
-            pair = settings["twins"].get(system, system), test
-            scores.setdefault(pair, []).append(-value if lower_is_better(metric) else value)
-    quality = {pair: fmean(values) for pair, values in scores.items()}
+@dataclass(frozen=True, kw_only=True)
+class SpeedTable(Job):
+    """Gather the timings, with speed-ups over the baseline and over the fastest AT as good."""
 
-    rows = []
-    for (system, test), timing in timed.items():
-        rivals = {
-            other: timed[other, test]
-            for other in settings["autoregressive"]
-            if {(system, test), (other, test)} <= quality.keys() & timed.keys()
-            and quality[other, test] >= quality[system, test]
+    gathers = True
+    timings: list[OfSystem]
+    results: list[Path]
+    against_baseline: bool
+    autoregressive: list[tuple[str, str]]  # each AT that is to be timed, with the test set
+    metric: str
+    twins: dict[str, str]
+    table: Output
+
+    def run(self) -> None:
+        timed = {(system, test): read_json(file) for system, test, file in self.timings}
+        quality, rows = self._quality(), []
+        for (system, test), timing in timed.items():
+            others = [other for other, on in self.autoregressive if on == test]
+            # While any is missing, the fastest is not known.
+            known = all(
+                (name, test) in quality and (name, test) in timed for name in [system, *others]
+            )
+            rivals = {
+                other: timed[other, test]
+                for other in others
+                if known and quality[other, test] >= quality[system, test]
+            }
+            row = {"system": system, "test": test, **timing["method"], **dict(_rates(timing))}
+            row |= _ratios(timing, rivals, self.against_baseline)
+            rows.append([row.get(column) for part in COLUMNS["speed"] for column in part])
+        write_table(self.table, rows)
+
+    def _quality(self) -> dict[tuple[str, str], float]:
+        """Higher is better."""
+        sign, scores = -1 if lower_is_better(self.metric) else 1, load_values(self.results)
+        return {
+            (system, test): sign * fmean(values)
+            for (system, test, metric), values in over_seeds(scores, self.twins).items()
+            if metric == self.metric
         }
-        row = {"system": system, "test": test, **timing["method"], **dict(_rates(timing))}
-        row |= _ratios(timing, rivals, settings["against_baseline"])
-        rows.append([row.get(column) for part in COLUMNS["speed"] for column in part])
-    write_table(table, rows)
 
 
-def _rates(timing: Settings) -> Iterator[tuple[str, float]]:
+def _rates(timing: Timing) -> Iterator[tuple[str, float]]:
     count = timing["method"]["sentences"]
     latencies = [1000 * seconds / count for seconds in timing["single"][0]]
     rates = [count / seconds for seconds in timing["batched"][0]]
@@ -123,7 +146,7 @@ def _rates(timing: Settings) -> Iterator[tuple[str, float]]:
     yield from [("sentences_per_second", fmean(rates)), ("throughput_sd", stdev(rates))]
 
 
-def _ratios(timing: Settings, rivals: dict[str, Settings], baseline: bool) -> dict[str, Any]:
+def _ratios(timing: Timing, rivals: dict[str, Timing], baseline: bool) -> dict[str, Any]:
     """Over the baseline, and over the fastest of the ATs that are at least as good."""
     found: dict[str, Speedup] = {}
     row: dict[str, Any] = {}

@@ -2,100 +2,114 @@
 
 import logging
 import shutil
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from natlab.data.codec import Codec
 from natlab.engine import journal
-from natlab.errors import UserError
-from natlab.files import copy, digest, fingerprint, link, read_json, remove_partials, write_json
+from natlab.engine.options import TrainingOptions
+from natlab.files import copy, digest, fingerprint, link, read_json, remove_partials
 from natlab.layout import SystemLayout
+from natlab.parts.shape import ModelOptions
 from natlab.provenance import provenance
-from natlab.stages import Settings
+from natlab.stages.base import Incidental, Job, Output, defaults
+from natlab.stages.choice import MethodChoice
+from natlab.stages.encode import CodecFiles
 from natlab.stages.gpus import claim_cards
+from natlab.stages.trainings import Stored, flat, stored_trainings
 
 
-def train(
-    settings: Settings,
-    summary: Path,
-    ids: list[Path],
-    codes: Path,
-    valid: Path,
-    parents: list[Path],  # in the order of settings["parents"]
-    store: Path,
-    model: Path,
-    machine: Settings,
-    checkpoint_seconds: float,
-    processes: int,
-) -> None:
-    by_role = dict(zip(settings["parents"], parents, strict=True))
-    hashes = {"train": read_json(summary)["sha256"], "valid": digest(valid)}
-    hashes["bpe"] = Codec(codes.parent).digest()
-    hashes |= {role: digest(folder / "weights.safetensors") for role, folder in by_role.items()}
-    folder = store / "training" / _name(settings, hashes)
-    folder.mkdir(parents=True, exist_ok=True)
-    # No outputs of the rule: Snakemake would delete them before each resume.
-    system = SystemLayout(model.parent)
-    link(system.journal, folder / journal.NAME)
-    link(system.best, folder / "best")
-
-    with FileLock(folder / "lock"):
-        remove_partials(folder)
-        if (folder / "model").exists():
-            logging.info(f"Trained before: {folder}")
-        else:
-            facts = {"fingerprint": folder.name, "settings": settings, "hashes": hashes}
-            job = {
-                "facts": facts | provenance(),
-                "checkpoint_seconds": checkpoint_seconds,
-                "machine": machine,
-                "folder": str(folder),
-                "ids": list(map(str, ids)),
-                "codec": str(codes.parent),
-                "valid": str(valid),
-                "parents": {role: str(parent) for role, parent in by_role.items()},
-                "shorter": list(map(str, _other_lengths(folder, settings, hashes))),
-            }
-            with claim_cards(machine, whole=processes if processes > 1 else 0):
-                _launch(job, processes)
-        link(system.best, folder / "model")
-        shutil.rmtree(folder / "best", ignore_errors=True)
-    copy(folder / "model", model)
+def weights_of(parents: dict[str, Path]) -> dict[str, str]:
+    return {role: digest(folder / "weights.safetensors") for role, folder in parents.items()}
 
 
-def _name(settings: Settings, hashes: Settings) -> str:
-    # A user's method counts by its code, wherever the file lies.
-    return fingerprint(settings | {"method": settings["code"] or settings["method"]}, hashes)
+@dataclass(frozen=True, kw_only=True)
+class Train(Job):
+    """Train one system, resume it, or find it in the store."""
 
+    restores = False  # the store does that
+    method: MethodChoice
+    shape: ModelOptions
+    training: TrainingOptions  # with the usual `checkpoint_seconds`
+    seed: int
+    summary: Path
+    ids: list[Path]
+    codec: CodecFiles
+    valid: Path
+    parents: dict[str, Path]  # by role
+    checkpoint_seconds: Incidental[float]
+    gpus: Incidental[int] = 1
+    store: Incidental[Path]
+    model: Output
 
-def _other_lengths(folder: Path, settings: Settings, hashes: Settings) -> list[Path]:
-    """The trainings in the store that differ from this one in `updates` alone."""
-    found = []
-    for other in set(folder.parent.iterdir()) - {folder}:
-        for started in journal.select(journal.read_journal(other / journal.NAME), "started"):
-            training = settings["training"] | {"updates": started["updates"]}
-            found += [other] * (_name(settings | {"training": training}, hashes) == other.name)
-    return found
+    def settings(self) -> dict[str, Any]:
+        """All of them, as the journal and the model keep them."""
+        training = {k: v for k, v in asdict(self.training).items() if k != "checkpoint_seconds"}
+        sections = {"model": asdict(self.shape), "training": training}
+        rest = {"parents": sorted(self.parents), "seed": self.seed, "revision": self.revision}
+        return self.method.facts() | sections | rest
 
+    def hashes(self) -> dict[str, str]:
+        data = {"train": read_json(self.summary)["sha256"], "valid": digest(self.valid)}
+        return data | {"bpe": self.codec.open().digest()} | weights_of(self.parents)
 
-def _launch(job: Settings, processes: int) -> None:
-    # Imported here, so that a job whose weights are in the store starts no torch.
-    from natlab.stages import worker
+    def changes(self, settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+        """From another training's settings to these. An option that it lacks had its default."""
+        usual = {"model": defaults(ModelOptions), "training": defaults(TrainingOptions)}
+        before = flat(usual | {"options": self.method.usual}) | flat(settings)
+        now = flat(self.settings())
+        del before["training.checkpoint_seconds"]
+        pairs = {key: (before.get(key), now.get(key)) for key in now | before}
+        return {key: (old, new) for key, (old, new) in pairs.items() if old != new}
 
-    if processes == 1:
-        return worker.work(job)
-    from torch.distributed import run as torchrun
-    from torch.distributed.elastic.multiprocessing import SignalException
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    def folder(self, hashes: dict[str, str], stored: Iterable[Stored]) -> Path:
+        same = (s.folder for s in stored if s.hashes == hashes and not self.changes(s.settings))
+        name = fingerprint(replace(self, ids=[]).step("").settings, hashes)
+        return next(same, self.store / "training" / name)
 
-    file = Path(job["folder"]) / "job.json"
-    write_json(file, job)
-    options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
-    try:
-        torchrun.main([*options, "-m", worker.__name__, str(file)])
-    except SignalException:
-        raise UserError("Stopped by a signal. The same command carries on.") from None
-    except ChildFailedError as error:
-        said = error.get_first_failure()[1].message
-        raise worker.original(said) if isinstance(said, dict) else UserError(said) from None
+    def show(self, folder: Path) -> None:
+        """Link the system to its training. No rule declares these, so Snakemake leaves them."""
+        system, finished = SystemLayout(self.model.parent), (folder / "model").exists()
+        link(system.journal, folder / journal.NAME)
+        link(system.best, folder / ("model" if finished else "best"))
+
+    def run(self) -> None:
+        hashes, stored = self.hashes(), list(stored_trainings(self.store))
+        folder = self.folder(hashes, stored)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.show(folder)
+        with FileLock(folder / "lock"):
+            remove_partials(folder)
+            if (folder / "model").exists():
+                logging.info(f"Trained before: {folder}")
+            else:
+                self._train(folder, hashes, stored)
+            self.show(folder)
+            shutil.rmtree(folder / "best", ignore_errors=True)
+        copy(folder / "model", self.model)
+
+    def _train(self, folder: Path, hashes: dict[str, str], stored: list[Stored]) -> None:
+        facts = {"fingerprint": folder.name, "settings": self.settings(), "hashes": hashes}
+        alike = (other for other in stored if other.hashes == hashes)
+        shorter = [s.folder for s in alike if set(self.changes(s.settings)) == {"training.updates"}]
+        processes = self.place.processes(self.gpus)
+        with claim_cards(self.place, whole=processes if processes > 1 else 0):
+            from natlab.stages.worker import Work  # only now, as it starts torch
+
+            Work(
+                method=self.method,
+                shape=self.shape,
+                options=replace(self.training, checkpoint_seconds=self.checkpoint_seconds),
+                seed=self.seed,
+                ids=self.ids,
+                codec=self.codec,
+                valid=self.valid,
+                parents=self.parents,
+                place=self.place,
+                folder=folder,
+                facts=facts | provenance(),
+                shorter=shorter,
+            ).launch(processes)

@@ -4,17 +4,20 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import product, tee
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from natlab.data.read import read_own_tsv
 from natlab.data.sets import TextSet
+from natlab.engine.options import InferenceOptions
 from natlab.evaluation.measure import Measured
 from natlab.files import copy, digest, fingerprint, read_json, replacing, write_json, write_lines
-from natlab.stages import Settings
-from natlab.stages.evaluate import save_for
+from natlab.layout import SIDES
+from natlab.stages.base import Incidental, Job, Output, Place, describe
+from natlab.stages.evaluate import Measurement
 from natlab.stages.machine import running_on
 
 if TYPE_CHECKING:
@@ -22,46 +25,47 @@ if TYPE_CHECKING:
     from natlab.engine.translate import Translator
 
 
-def translator_for(
-    model: Path, settings: Settings, machine: Settings, runtime: "Runtime", shortlist: list[Path]
-) -> "Translator":
-    from natlab.engine.options import InferenceOptions
-    from natlab.engine.translate import open_translator
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """How a system translates."""
 
-    inference = InferenceOptions(precision=settings["precision"], batch_size=machine["batch_size"])
-    return open_translator(model, settings["decode"], inference, runtime, *shortlist)
+    model: Path
+    decode: dict[str, Any] = field(default_factory=dict)  # the options that are not the usual
+    revisions: dict[str, int] = field(default_factory=dict)  # of its method's search
+    inference: InferenceOptions = field(default_factory=InferenceOptions)  # its `precision` alone
+    tuning: Path | None = None
+    shortlist: Path | None = None
+
+    def open(self, place: Place, runtime: "Runtime") -> "Translator":
+        from natlab.engine.translate import open_translator
+
+        chosen = read_json(self.tuning)["chosen"] if self.tuning else {}
+        inference = replace(self.inference, batch_size=place.batch_size)
+        return open_translator(self.model, self.decode | chosen, inference, runtime, self.shortlist)
+
+    @contextmanager
+    def running(self, place: Place) -> "Iterator[Translator]":
+        with running_on(place) as runtime:
+            yield self.open(place, runtime)
 
 
-@contextmanager
-def translating(
-    model: Path, settings: Settings, machine: Settings, shortlist: list[Path]
-) -> "Iterator[Translator]":
-    with running_on(machine) as runtime:
-        yield translator_for(model, settings, machine, runtime, shortlist)
+@dataclass(frozen=True, kw_only=True)
+class Translate(Measurement):
+    """Translate one test set with one system."""
 
+    search: Search
+    sources: Path
+    text: Output
+    details: Output
 
-def with_tuning(settings: Settings, tuning: list[Path]) -> Settings:
-    chosen = read_json(tuning[0])["chosen"] if tuning else {}
-    return settings | {"decode": settings["decode"] | chosen}
-
-
-def translate(
-    settings: Settings,
-    model: Path,
-    tuning: list[Path],
-    shortlist: list[Path],
-    test: Path,
-    text: Path,
-    details: Path,
-    result: Path,
-    machine: Settings,
-) -> None:
-    with translating(model, with_tuning(settings, tuning), machine, shortlist) as translator:
-        lines = list(translator(TextSet.load(test).sources or []))
-    write_lines(text, (line.text for line in lines))
-    facts = [line.details for line in lines]
-    write_lines(details, (json.dumps(f, ensure_ascii=False) for f in facts) if any(facts) else [])
-    save_for(settings, result, _numbers(facts))
+    def run(self) -> None:
+        with self.search.running(self.place) as translator:
+            lines = list(translator(TextSet.load(self.sources).sources or []))
+        write_lines(self.text, (line.text for line in lines))
+        facts = [line.details for line in lines]
+        rows = (json.dumps(parts, ensure_ascii=False) for parts in facts)
+        write_lines(self.details, rows if any(facts) else [])
+        self.save(_numbers(facts))
 
 
 def _numbers(facts: list[list[dict]]) -> dict[str, Measured]:
@@ -72,49 +76,65 @@ def _numbers(facts: list[list[dict]]) -> dict[str, Measured]:
     return {name: Measured.of("mean", means[name], "mean of sentences") for name in names}
 
 
-def tune(
-    settings: Settings,
-    model: Path,
-    shortlist: list[Path],
-    valid: Path,
-    tuning: Path,
-    machine: Settings,
-) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Tune(Job):
     """Try every combination on the validation set; of equals, the first listed wins."""
-    from natlab.evaluation.surface import Scorer
 
-    text, names = TextSet.load(valid), list(settings["tune"])
-    grid = [dict(zip(names, values, strict=True)) for values in product(*settings["tune"].values())]
-    first = settings | {"decode": settings["decode"] | grid[0]}
-    with translating(model, first, machine, shortlist) as translator:
-        bleu = Scorer("bleu", text.references, translator.codec.languages)
-        scores = []
-        for choice in grid:
-            lines = translator.using(settings["decode"] | choice).text_only()(text.sources or [])
-            scores.append(bleu([line.text for line in lines]).over() or 0.0)
-    tried = [{"decode": choice, "bleu": score} for choice, score in zip(grid, scores, strict=True)]
-    write_json(tuning, {"chosen": grid[scores.index(max(scores))], "tried": tried})
+    search: Search
+    tune: list[tuple[str, list[Any]]]  # each option, with its values
+    valid: Path
+    tuning: Output
 
+    def run(self) -> None:
+        from natlab.evaluation.surface import Scorer
 
-def distil(
-    settings: Settings, model: Path, shard: Path, store: Path, pairs: Path, machine: Settings
-) -> None:
-    """A teacher's translation of one shard. It is kept: its students' fingerprints hang on it."""
-    kept = store / "distilled" / f"{fingerprint(settings, digest(model), digest(shard))}.tsv"
-    if kept.exists():
-        logging.info(f"Distilled before: {kept}")
-    else:
-        sources, again = tee(source for source, _ in read_own_tsv(shard))
-        with translating(model, settings, machine, []) as translator:
-            lines = zip(again, translator.text_only()(sources), strict=True)
-            write_lines(kept, (f"{source}\t{line.text}" for source, line in lines))
-    copy(kept, pairs)
+        text, values, decode = TextSet.load(self.valid), dict(self.tune), self.search.decode
+        grid = [dict(zip(values, row, strict=True)) for row in product(*values.values())]
+        with replace(self.search, decode=decode | grid[0]).running(self.place) as translator:
+            bleu = Scorer("bleu", text.references, translator.codec.languages)
+            scores = []
+            for choice in grid:
+                lines = translator.using(decode | choice).text_only()(text.sources or [])
+                scores.append(bleu([line.text for line in lines]).over() or 0.0)
+        tried = [{"decode": c, "bleu": score} for c, score in zip(grid, scores, strict=True)]
+        write_json(self.tuning, {"chosen": grid[scores.index(max(scores))], "tried": tried})
 
 
-def merge(settings: Settings, shards: list[Path], folder: Path) -> None:
-    """The distilled corpus as two plain files, in the order of the filtered corpus."""
-    with replacing(folder) as partial:
-        for side, name in enumerate(["source.txt", "target.txt"]):
-            write_lines(
-                partial / name, (row[side] for shard in shards for row in read_own_tsv(shard))
-            )
+@dataclass(frozen=True, kw_only=True)
+class Distil(Job):
+    """Translate one shard of the filtered corpus with a teacher."""
+
+    search: Search
+    shard: Path
+    store: Incidental[Path]
+    pairs: Output
+
+    def kept(self) -> Path:
+        """Its translation stays in the store for good, as its students' fingerprints hang on it."""
+        hashes = digest(self.search.model), digest(self.shard)
+        name = fingerprint(self.revision, describe(self.search, []), hashes)
+        return self.store / "distilled" / f"{name}.tsv"
+
+    def run(self) -> None:
+        if (kept := self.kept()).exists():
+            logging.info(f"Distilled before: {kept}")
+        else:
+            sources, again = tee(source for source, _ in read_own_tsv(self.shard))
+            with self.search.running(self.place) as translator:
+                lines = zip(again, translator.text_only()(sources), strict=True)
+                write_lines(kept, (f"{source}\t{line.text}" for source, line in lines))
+        copy(kept, self.pairs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeDistilled(Job):
+    """Join a teacher's shards, in order, into a corpus that other studies and tools can take."""
+
+    shards: list[Path]
+    folder: Output
+
+    def run(self) -> None:
+        with replacing(self.folder) as partial:
+            for side, name in enumerate(SIDES):
+                rows = (row for shard in self.shards for row in read_own_tsv(shard))
+                write_lines(partial / name, (row[side] for row in rows))

@@ -3,7 +3,9 @@
 import os
 import signal
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -19,65 +21,95 @@ from natlab.engine.train import Trainer, Training
 from natlab.engine.translate import Translator
 from natlab.errors import UserError
 from natlab.evaluation.surface import Scorer
-from natlab.files import read_json
-from natlab.methods import find_method
+from natlab.files import read_json, write_json
 from natlab.methods.base import Blueprint
 from natlab.parts.shape import ModelOptions
-from natlab.stages import Settings
+from natlab.stages.base import Place
+from natlab.stages.choice import MethodChoice
+from natlab.stages.encode import CodecFiles
+from natlab.stages.job import adapter
 from natlab.stages.lifetime import end_with_parent
 
 
-def _training(job: Settings, codec: Codec) -> Training:
-    facts, folder, valid = job["facts"], Path(job["folder"]), TextSet.load(Path(job["valid"]))
-    parents = load_parents({role: Path(name) for role, name in job["parents"].items()}, codec)
-    settings = facts["settings"]
-    method = find_method(settings["method"])
-    sources = [codec.encode(line) for line in valid.sources or []]
-    bleu = Scorer("bleu", valid.references, codec.languages)
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    method: MethodChoice
+    shape: ModelOptions
+    options: TrainingOptions
+    seed: int
+    ids: list[Path]
+    codec: CodecFiles
+    valid: Path
+    parents: dict[str, Path]
+    place: Place
+    folder: Path
+    facts: dict[str, Any]  # for the journal and the model
+    shorter: list[Path]  # the trainings that differ from this one in `updates` alone
 
-    def validate(searcher: Searcher) -> float:
-        lines = Translator(searcher, codec).from_ids(sources)
-        return bleu([line.text for line in lines]).over() or 0.0
+    def launch(self, processes: int) -> None:
+        if processes == 1:
+            return self.run()
+        from torch.distributed import run as torchrun
+        from torch.distributed.elastic.multiprocessing import SignalException
+        from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
-    return Training(
-        blueprint=Blueprint(
-            method=method,
-            shape=ModelOptions(**settings["model"]),
-            options=method.Options(**settings["options"]),
-            vocabulary_size=len(codec.vocabulary),
-            parents={role: parent.blueprint for role, parent in parents.items()},
-        ),
-        options=TrainingOptions(
-            **settings["training"], checkpoint_seconds=job["checkpoint_seconds"]
-        ),
-        corpus=Corpus(list(map(Path, job["ids"]))),
-        seed=settings["seed"],
-        folder=folder,
-        validate=validate,
-        keep_best=lambda model: save_model(folder / "best", model, codec, facts),
-        parents=parents,
-        facts=facts,
-        shorter=list(map(Path, job["shorter"])),
-    )
+        file = self.folder / "job.json"
+        write_json(file, adapter(Work).dump_python(self, mode="json"))
+        options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
+        try:
+            torchrun.main([*options, "-m", __name__, str(file)])
+        except SignalException:
+            raise UserError("Stopped by a signal. The same command carries on.") from None
+        except ChildFailedError as error:
+            said = error.get_first_failure()[1].message
+            raise _original(said) if isinstance(said, dict) else UserError(said) from None
+
+    def run(self, rank: str | None = None) -> None:
+        """`rank` is torchrun's number for this process."""
+        device, codec = self.place.device, self.codec.open()
+        device = f"cuda:{rank}" if rank and device == "cuda" else device
+        runtime = open_runtime(device, self.place.capture)
+        team = Team.join(runtime.device) if rank else Team()
+        torch.set_num_threads(max(torch.get_num_threads() // team.size, 1))
+        trainer = Trainer(self._training(codec), runtime, team)
+        if team.rank:
+            trainer.follow()
+        else:
+            save_model(self.folder / "model", trainer.run(), codec, self.facts)
+            trainer.tidy()
+        team.leave()
+
+    def _training(self, codec: Codec) -> Training:
+        valid, parents = TextSet.load(self.valid), load_parents(self.parents, codec)
+        method, options = self.method.find()
+        sources = [codec.encode(line) for line in valid.sources or []]
+        bleu = Scorer("bleu", valid.references, codec.languages)
+
+        def validate(searcher: Searcher) -> float:
+            lines = Translator(searcher, codec).from_ids(sources)
+            return bleu([line.text for line in lines]).over() or 0.0
+
+        return Training(
+            blueprint=Blueprint(
+                method=method,
+                shape=self.shape,
+                options=options,
+                vocabulary_size=len(codec.vocabulary),
+                parents={role: parent.blueprint for role, parent in parents.items()},
+            ),
+            options=self.options,
+            corpus=Corpus(self.ids),
+            seed=self.seed,
+            folder=self.folder,
+            validate=validate,
+            keep_best=lambda model: save_model(self.folder / "best", model, codec, self.facts),
+            parents=parents,
+            facts=self.facts,
+            shorter=self.shorter,
+        )
 
 
-def work(job: Settings, rank: str | None = None) -> None:
-    """`rank` is torchrun's number for this process."""
-    device, codec = job["machine"]["device"], Codec(Path(job["codec"]))
-    device = f"cuda:{rank}" if rank and device == "cuda" else device
-    runtime = open_runtime(device, job["machine"]["capture"])
-    team = Team.join(runtime.device) if rank else Team()
-    torch.set_num_threads(max(torch.get_num_threads() // team.size, 1))
-    trainer = Trainer(_training(job, codec), runtime, team)
-    if team.rank:
-        trainer.follow()
-    else:
-        save_model(Path(job["folder"]) / "model", trainer.run(), codec, job["facts"])
-        trainer.tidy()
-    team.leave()
-
-
-def original(noted: Settings) -> Exception:
+def _original(noted: dict[str, Any]) -> Exception:
     """What a worker raised, from torchrun's note of it."""
     kind, _, message = noted["message"].partition(": ")
     if kind in ("UserError", "Interrupted", "OSError"):
@@ -90,4 +122,5 @@ if __name__ == "__main__":
 
     end_with_parent(signal.SIGKILL)  # the parent holds the training folder's lock
     sys.excepthook = lambda *_: None  # the parent reports what `record` notes
-    record(work)(read_json(Path(sys.argv[1])), os.environ["LOCAL_RANK"])
+    work = adapter(Work).validate_python(read_json(Path(sys.argv[1])))
+    record(work.run)(os.environ["LOCAL_RANK"])

@@ -17,8 +17,8 @@ from natlab.engine.compiled.graphs import Graphs, NotExportable
 from natlab.engine.compiled.job import export_apart, export_to
 from natlab.engine.search import Search
 from natlab.files import copy, digest, fingerprint, read_json
-from natlab.methods import OWN
 from natlab.methods.base import Blueprint
+from natlab.user_code import OWN
 
 # Taken now, while the files are still those that were imported.
 FILES = ("engine/search.py", "engine/compiled", "methods", "ops", "parts", "search")

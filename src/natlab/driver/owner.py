@@ -1,0 +1,38 @@
+"""Which study file a folder of results belongs to, so that another cannot replace them unasked."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from natlab.config import Study
+from natlab.config.file import read_yaml
+from natlab.errors import UserError
+from natlab.files import write_lines
+from natlab.last_run import LastRun
+from natlab.layout import Layout
+
+
+def check_owner(file: Path, study: Study) -> None:
+    """A file that has been renamed, or copied without a change, is the same study."""
+    layout = study.layout
+    if not layout.study_file.exists():
+        return
+    first, theirs = Path(layout.study_file.read_text("utf-8").removesuffix("\n")), None
+    if not first.is_file() or first.samefile(file):
+        return
+    with suppress(UserError):
+        theirs = read_yaml(first)
+    if isinstance(theirs, dict) and theirs != read_yaml(file):
+        name = (theirs | LastRun.load(layout).overrides).get("name")
+        if str(name) == study.entry.name:
+            raise UserError(
+                f"{layout.root} holds the results of {first}, which has the same `name`. Give "
+                f"{file} another name. To let it take over those results and their weights, delete "
+                f"{layout.study_file}."
+            )
+
+
+def note_owner(file: Path, layout: Layout) -> None:
+    """Relative if it lies in the project, so that the two can be moved together."""
+    inside = file.resolve().is_relative_to(Path.cwd())
+    write_lines(layout.study_file, [os.path.relpath(file) if inside else str(file.resolve())])

@@ -1,0 +1,68 @@
+"""Making a study's folder say nothing that is out of date, before any job runs."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+
+from natlab.config import Plan, Study
+from natlab.driver.forecast import Forecast
+from natlab.files import canonical, remove, write_json
+from natlab.jobs import Task
+from natlab.last_run import LastRun
+from natlab.layout import Layout, SystemLayout
+from natlab.publish.results import optional_json
+from natlab.stages.evaluate import Measurement
+from natlab.stages.job import order_of
+from natlab.stages.train import Train
+from natlab.tables import COLUMNS
+
+
+def changed_systems(forecast: Forecast, study: Study) -> list[str]:
+    """Those that have left the study, and those whose scores may not come back as they were."""
+    before = optional_json(study.layout.settings) or {"systems": {}}
+    changed = [name for name in before["systems"] if name not in study.systems]
+    for task in forecast.stale:
+        if isinstance(task.job, Measurement):
+            earlier = forecast.earlier_outputs(task)
+            changed += [task.job.system] * (any(earlier) and earlier != forecast.outputs(task))
+    return list(dict.fromkeys(changed))
+
+
+def settle(forecast: Forecast, stale: Iterable[Task]) -> None:
+    """Put these jobs' results aside, with the tables that the study no longer has."""
+    layout, ledger = forecast.layout, forecast.ledger
+    for task in forecast.tasks:
+        if isinstance(task.job, Train):
+            _link(task.job, forecast, task)
+    for task in stale:
+        for path in [*task.step.outputs, layout.log(task.step.name)]:
+            ledger.set_aside(path)
+    for table in set(map(layout.table, COLUMNS)) - ledger.makers.keys():
+        ledger.set_aside(table)
+
+
+def _link(job: Train, forecast: Forecast, task: Task) -> None:
+    """A system shows the journal and the best weights of its present settings, or none."""
+    system = SystemLayout(job.model.parent)
+    if forecast.ledger.is_current(task.step) and system.journal.exists():
+        return
+    if (folder := forecast.folder(task)) and folder.exists():
+        job.show(folder)
+    else:
+        remove(system.journal)
+        remove(system.best)
+
+
+def write_orders(layout: Layout, tasks: Iterable[Task]) -> None:
+    """For every job, as any may be asked for again. Each run checks them, so none is synced."""
+    for task in tasks:
+        path, text = layout.order(task.step.name), json.dumps(order_of(task.job, task.step, layout))
+        if not path.exists() or path.read_bytes() != text.encode():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
+
+def write_plan(plan: Plan, tasks: Iterable[Task], run: LastRun) -> None:
+    replace(run, steps=[task.step for task in tasks if task.wanted]).save(plan.layout)
+    if canonical(optional_json(plan.layout.settings)) != canonical(resolved := plan.resolved()):
+        write_json(plan.layout.settings, resolved)

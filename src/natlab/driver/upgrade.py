@@ -1,0 +1,73 @@
+"""Taking over a folder of results from before there were receipts. It happens once."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from natlab.config import Study
+from natlab.engine.options import InferenceOptions
+from natlab.errors import UserError
+from natlab.files import digest, fingerprint, read_json, replacing, write_json
+from natlab.layout import TRAIN, Layout
+from natlab.stages.base import defaults
+from natlab.stages.trainings import CODE, stored_trainings
+from natlab.stages.translate import Distil, Search
+from natlab.user_code import UserCode
+
+SHA256 = 64  # characters
+
+
+def upgrade(study: Study, whole: bool) -> None:
+    """Unless `whole`, as in a dry run, it only adds to the store."""
+    layout = study.layout
+    if layout.run.exists() or not layout.settings.exists():
+        return
+    _rehash_methods(layout)
+    if whole:
+        _rename_distilled(layout)
+        _keep_tables(layout)
+
+
+def _rehash_methods(layout: Layout) -> None:
+    """A user's method was known by its file's bytes."""
+    for stored in stored_trainings(layout.store):
+        if len(code := stored.settings.get("code") or "") == SHA256:
+            files = [Path(stored.settings["method"]), *stored.folder.glob("*/method-*.py")]
+            if file := next((f for f in files if f.is_file() and digest(f) == code), None):
+                write_json(stored.folder / CODE, UserCode(file).hash)
+
+
+def _rename_distilled(layout: Layout) -> None:
+    """A distilled shard was named by all of its search's options, the usual ones too."""
+    old = read_json(layout.settings)
+    if not old["teachers"]:
+        return
+    from natlab.engine.saved import read_blueprint
+
+    precision, shards = old["inference"]["precision"], layout.corpus(TRAIN).root.glob("text/*.tsv")
+    hashes = {shard: digest(shard) for shard in shards}
+    for model in [*layout.root.glob("systems/*/model"), *layout.store.glob("training/*/model")]:
+        weights = digest(model)
+        for decode, shard in ((d, shard) for d in old["teachers"].values() for shard in hashes):
+            settings = {"revision": 1, "decode": decode, "precision": precision}
+            file = layout.store / f"distilled/{fingerprint(settings, weights, hashes[shard])}.tsv"
+            with suppress(UserError):
+                if file.exists():
+                    usual = defaults(read_blueprint(model).method.Decode).items()
+                    chosen = {k: v for k, v in decode.items() if (k, v) not in usual}
+                    inference = InferenceOptions(precision=precision)
+                    search = Search(model=model, decode=chosen, inference=inference)
+                    job = Distil(search=search, shard=shard, store=layout.store, pairs=file)
+                    file.replace(job.kept())
+
+
+def _keep_tables(layout: Layout) -> None:
+    """Nothing shows what made them, so they are made again. Papers may quote their timings."""
+    if not (folder := layout.store / "before-receipts").exists():
+        with replacing(folder) as partial:
+            partial.mkdir()
+            for path in [layout.settings, layout.report, layout.export, *layout.root.glob("*.tsv")]:
+                if path.exists():
+                    (shutil.copytree if path.is_dir() else shutil.copyfile)(
+                        path, partial / path.name
+                    )

@@ -1,0 +1,127 @@
+"""The jobs that make each system's model and its translations."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from natlab.config import Plan, Study
+from natlab.config.systems import Parts, Recipe
+from natlab.engine.options import InferenceOptions, TrainingOptions
+from natlab.jobs.data import shards
+from natlab.jobs.task import Task
+from natlab.layout import TRAIN, distilled_corpus
+from natlab.stages.assemble import Assemble
+from natlab.stages.base import Job, defaults, describe
+from natlab.stages.choice import MethodChoice
+from natlab.stages.encode import CodecFiles
+from natlab.stages.inputs import ImportModel, ImportOutputs
+from natlab.stages.train import Train
+from natlab.stages.translate import Distil, MergeDistilled, Search, Translate, Tune
+
+
+def tasks(plan: Plan) -> Iterator[Task]:
+    study, layout = plan.study, plan.layout
+    for name, system in study.systems.items():
+        if not system.outputs:
+            yield Task(_model(study, name), system=name)
+        if system.tune:
+            tune = Tune(
+                search=replace(search_of(study, name), tuning=None),
+                tune=list(system.tune.items()),
+                valid=layout.valid,
+                tuning=layout.system(name).tuning,
+            )
+            yield Task(tune, system=name)
+    for teacher in study.teachers:
+        yield from _distilling(study, teacher)
+    for name, test in plan.scored + plan.swept:
+        yield Task(_translation(study, name, test), system=name, test=test)
+
+
+def _method(study: Study, name: str, made: Recipe | Parts) -> MethodChoice:
+    return MethodChoice(
+        name=made.method,
+        identity=made.code or made.method,
+        revisions=study.networks[name].revisions("revision"),
+        options=describe(made.options, []),
+        usual=defaults(made.options),
+    )
+
+
+def _model(study: Study, name: str) -> Job:
+    system, layout = study.systems[name], study.layout
+    model, made = layout.system(name).model, system.recipe or system.parts
+    if not made:
+        origin = Path(system.trained or layout.system(str(system.weights_from)).model)
+        return ImportModel(origin=origin, model=model)
+    parents = {role: layout.system(parent).model for role, parent in made.parents.items()}
+    if isinstance(made, Parts):
+        return Assemble(method=_method(study, name, made), parents=parents, model=model)
+    return Train(
+        method=_method(study, name, made),
+        shape=made.model,
+        training=replace(made.training, checkpoint_seconds=TrainingOptions.checkpoint_seconds),
+        seed=made.seed,
+        summary=layout.corpus(made.corpus).summary,
+        ids=shards(study, made.corpus, "ids"),
+        codec=CodecFiles.within(layout.data),
+        valid=layout.valid,
+        parents=parents,
+        checkpoint_seconds=made.training.checkpoint_seconds,
+        gpus=system.gpus,
+        store=layout.store,
+        model=model,
+    )
+
+
+def _search(study: Study, name: str, decode: dict[str, Any]) -> Search:
+    network = study.networks[name]
+    usual = defaults(network.method.Decode)
+    return Search(
+        model=study.layout.system(name).model,
+        decode={key: value for key, value in decode.items() if (key, value) not in usual.items()},
+        revisions=network.revisions("search_revision"),
+        inference=InferenceOptions(precision=study.entry.inference.precision),
+    )
+
+
+def search_of(study: Study, name: str) -> Search:
+    system, layout = study.systems[name], study.layout
+    return replace(
+        _search(study, name, system.decode),
+        tuning=layout.system(name).tuning if system.tune else None,
+        shortlist=layout.shortlist if study.entry.inference.shortlist else None,
+    )
+
+
+def _distilling(study: Study, teacher: str) -> Iterator[Task]:
+    layout, distilled = study.layout, shards(study, distilled_corpus(teacher), "text")
+    search = _search(study, teacher, study.teachers[teacher])
+    for number, shard in enumerate(shards(study, TRAIN, "text")):
+        job = Distil(search=search, shard=shard, store=layout.store, pairs=distilled[number])
+        yield Task(job, system=teacher, shard=number)
+    yield Task(MergeDistilled(shards=distilled, folder=layout.distilled(teacher)), system=teacher)
+
+
+def _translation(study: Study, name: str, test: str) -> Job:
+    own, folder = study.layout.system(name), study.layout.test(test)
+    if given := study.systems[name].outputs.get(test):
+        return ImportOutputs(
+            file=Path(given.file),
+            suffixes="".join(Path(given.file).suffixes),
+            system=given.system,
+            tokenised=given.tokenised,
+            language=study.entry.target,
+            test=folder,
+            text=own.translation(test),
+        )
+    return Translate(
+        system=name,
+        test=test,
+        search=search_of(study, name),
+        sources=folder,
+        text=own.translation(test),
+        details=own.details(test),
+        result=own.result("details", test),
+    )

@@ -1,0 +1,31 @@
+"""What the latest run set out to do. Its jobs and the readers of its results go by this."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from natlab.files import check_format, read_json, write_json
+from natlab.layout import Layout
+from natlab.ledger import Step
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class LastRun:
+    study: Any = None  # as it was read, since the user's file may say something else days later
+    overrides: dict[str, Any] = field(default_factory=dict)  # from --config
+    gpu: bool = False
+    began: float = 0
+    steps: list[Step] = field(default_factory=list)
+
+    def save(self, layout: Layout) -> None:
+        steps = [step.to_json() for step in self.steps]
+        write_json(layout.run, {"format": FORMAT, **vars(self), "steps": steps})
+
+    @classmethod
+    def load(cls, layout: Layout) -> "LastRun":
+        if not layout.run.exists():
+            return cls()
+        stored = read_json(layout.run)
+        check_format(stored.pop("format"), FORMAT, layout.run)
+        return cls(**stored | {"steps": list(map(Step.from_json, stored["steps"]))})

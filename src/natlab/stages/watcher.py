@@ -1,0 +1,59 @@
+"""Keeping MLflow in step with a run: `python -m natlab.stages.watcher STUDY [CHANGED_SYSTEM...]`.
+
+It is a process of its own, so that a stalled server stalls nothing else. It ends when its standard
+input closes, and so never outlives the driver.
+"""
+
+import logging
+import select
+import signal
+import sys
+from pathlib import Path
+
+from natlab.errors import UserError
+from natlab.publish.results import Results
+from natlab.publish.tracking import publishing
+from natlab.stages.job import logging_to
+
+SECONDS_BETWEEN_UPDATES = 5
+
+
+class Watcher:
+    def __init__(self, study: Path, changed: list[str]) -> None:
+        self.study, self.changed = study, changed
+        self.sent: dict[str, tuple[float, str]] = {}
+
+    def update(self, ended: bool = False, failed: bool = False) -> None:
+        """Take back the scores of what has changed, and send training curves as they grow. After
+        a failure the last rule will not come, so send the systems that did finish."""
+        results = Results(self.study)
+        now = {
+            system: (events[-1]["time"], results.run_status(system, ended))
+            for system, events in results.journals.items()
+            if events and events[-1]["time"] > results.began
+        }
+        grown = [system for system in now if now[system] != self.sent.get(system)]
+        if not (self.changed or grown or failed) or results.has(results.layout.published):
+            return
+        try:
+            with publishing(results) as publisher:
+                if self.changed:
+                    publisher.withdraw(self.changed)
+                for system in grown:
+                    publisher.curves(system, now[system][1])
+                if failed:
+                    publisher.study()
+            self.changed, self.sent = [], now
+        except UserError as error:
+            logging.info(error)
+
+
+if __name__ == "__main__":
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)  # the driver says when to stop
+    watcher = Watcher(Path(sys.argv[1]), sys.argv[2:])
+    with logging_to(Results(watcher.study).layout.log("watch")):
+        watcher.update()
+        while not select.select([sys.stdin], [], [], SECONDS_BETWEEN_UPDATES)[0]:
+            watcher.update()
+        watcher.update(ended=True, failed=bool(sys.stdin.read()))
