@@ -12,8 +12,18 @@ import snakemake.cli  # noqa: F401  another user may not be able to read it
 from capped import capped
 
 from natlab import cli
-from natlab.driver import open_study  # noqa: F401
+from natlab.config import load_study
+from natlab.driver import Run
+from natlab.driver.owner import check_owner
+from natlab.errors import UserError
 from natlab.files import write_lines
+from natlab.layout import Layout
+from natlab.ledger import Step
+from natlab.methods.at import At
+from natlab.methods.base import Blueprint, NoOptions
+from natlab.parts.shape import ModelOptions
+from natlab.stages.base import Job
+from natlab.stages.job import perform
 
 STUDY = (
     "{name: s, source: de, target: en, tests: {t: {target: a}}, systems: {x: {outputs: {t: a}}}}"
@@ -27,16 +37,22 @@ def folder(tmp_path, monkeypatch):
     tmp_path.chmod(0o755)
     write_lines(Path("s.yaml"), [STUDY])
     write_lines(Path("loop.yaml"), ["a: &a {a: *a}"])
-    for name in ("a", "results/mlflow.db", "results/s/study.json"):
+    for name in ("a", "results/mlflow.db", "results/s/notes"):
         write_lines(Path(name), ["{}"])
+
+
+def leave_root():
+    """Permissions do not hold root back."""
+    if os.getuid() == 0:
+        os.setuid(NOBODY)
 
 
 def refusal(command, as_user=False):
     def call():
         sys.argv = ["natlab", *command.split()]
         with redirect_stderr(io.StringIO()) as printed:
-            if as_user and os.getuid() == 0:  # permissions do not hold root back
-                os.setuid(NOBODY)
+            if as_user:
+                leave_root()
             return cli.main(), printed.getvalue()
 
     status, message = capped(call)
@@ -73,3 +89,41 @@ def test_a_port_in_use_is_named():
 def test_a_read_only_working_folder_is_named(tmp_path):
     tmp_path.chmod(0o555)
     assert f"Cannot write in {tmp_path}: Permission denied" in refusal("run s.yaml", as_user=True)
+
+
+@pytest.mark.parametrize("locked", ["results", "results/s"])
+def test_a_read_only_results_folder_is_named(tmp_path, locked):
+    Path("results").chmod(0o777)
+    Path(locked).chmod(0o555)
+
+    def start():
+        run = Run([Path("s.yaml")], {}, "driver")
+        leave_root()
+        with redirect_stderr(io.StringIO()) as printed, pytest.raises(SystemExit):
+            run.prepare(gpu=False)
+        return printed.getvalue()
+
+    assert f"Cannot write in {tmp_path / locked}: Permission denied" in capped(start)
+
+
+def test_a_model_too_large_for_the_machine_is_no_traceback():
+    shape = ModelOptions(encoder_layers=1, decoder_layers=1, dim=16384)
+
+    class Build(Job):
+        def run(self):
+            Blueprint(method=At, shape=shape, options=NoOptions(), vocabulary_size=20).build()
+
+    assert capped(lambda: perform(Build(), Step("train/at", {}, [], []), Layout("s"))) == 1
+    log = Layout("s").log("train/at").read_text()
+    assert "train/at ran out of memory" in log and "Traceback" not in log
+
+
+def test_a_study_named_like_a_number_keeps_its_folder():
+    first, second = Path("first.yaml"), Path("second.yaml")
+    write_lines(first, [STUDY.replace("name: s", "name: 1.10")])
+    write_lines(second, [STUDY.replace("name: s", "name: 1.10, seed: 2")])
+    run = Run([first], {}, "driver")
+    run.prepare(gpu=False)
+    run.lock.release()
+    with pytest.raises(UserError, match=r"results/1\.10 holds the results of first\.yaml"):
+        check_owner(second, load_study(second))

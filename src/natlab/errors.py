@@ -8,6 +8,13 @@ class UserError(Exception):
     """Something the user can mend. The message says what, where and how."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has no class of error for it on a CPU."""
+    words = ("can't allocate memory", "CUDA out of memory")
+    refused = isinstance(error, RuntimeError) and any(word in str(error) for word in words)
+    return refused or isinstance(error, MemoryError)
+
+
 def at_most(options: object, **limits: int) -> None:
     """For a dataclass's `__post_init__`: stop at a size that no machine could hold or finish."""
     for name, limit in limits.items():

@@ -10,6 +10,7 @@ from natlab.errors import UserError
 from natlab.files import write_lines
 from natlab.last_run import LastRun
 from natlab.layout import Layout
+from natlab.spelling import as_written
 
 
 def check_owner(file: Path, study: Study) -> None:
@@ -24,7 +25,7 @@ def check_owner(file: Path, study: Study) -> None:
         theirs = read_yaml(first)
     if isinstance(theirs, dict) and theirs != read_yaml(file):
         name = (theirs | LastRun.load(layout).overrides).get("name")
-        if str(name) == study.entry.name:
+        if str(as_written(name)) == study.entry.name:
             raise UserError(
                 f"{layout.root} holds the results of {first}, which has the same `name`. Give "
                 f"{file} another name. To let it take over those results and their weights, delete "

@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from natlab.errors import UserError
+from natlab.errors import UserError, is_out_of_memory
 from natlab.files import is_disk_full, read_json
 from natlab.layout import Layout
 from natlab.ledger import Ledger, Step
@@ -63,7 +63,13 @@ def perform(job: Job, step: Step, layout: Layout) -> int:
             )
             return 1
         except Exception as error:
-            logging.exception(f"{step.name} failed with {type(error).__name__}.")
+            if is_out_of_memory(error):
+                logging.error(
+                    f"{step.name} ran out of memory. Give it more, or run fewer jobs at once, or "
+                    "lower the model's size, batch_tokens or inference.batch_size."
+                )
+            else:
+                logging.exception(f"{step.name} failed with {type(error).__name__}.")
             return 1
         logging.info(f"{step.name} finished: {_used()}.")
         return 0
