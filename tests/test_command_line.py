@@ -37,7 +37,7 @@ def folder(tmp_path, monkeypatch):
     tmp_path.chmod(0o755)
     write_lines(Path("s.yaml"), [STUDY])
     write_lines(Path("loop.yaml"), ["a: &a {a: *a}"])
-    for name in ("a", "results/mlflow.db", "results/s/notes"):
+    for name in ("a", "results/s/notes"):
         write_lines(Path(name), ["{}"])
 
 

@@ -264,7 +264,7 @@ def test_a_damaged_study_loads_or_is_refused():
         changed = list(words)
         changed[rng.randrange(1, len(words), 2)] = rng.choice(ODD)
         try:
-            outcomes.add(bool(Plan(load_study(saved("".join(changed)))).steps()))
+            outcomes.add(bool(Plan(load_study(saved("".join(changed)))).resolved()))
         except UserError as error:
             outcomes.add(False)
             assert str(error).startswith("s.yaml")

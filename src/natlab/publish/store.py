@@ -115,11 +115,6 @@ def connect(configured: str | None) -> "tuple[MlflowClient, str | None]":
 
 
 def serve(port: int) -> NoReturn:
-    if DATABASE.exists():
-        with FileLock(LOCK):
-            set_aside_if_damaged(DATABASE)
-    if not DATABASE.exists():
-        raise UserError(f"There is no {DATABASE} here. Run a study in this folder first.")
     if not 1 <= port <= 65535:
         raise UserError(f"--port must be between 1 and 65535, not {port}.")
     try:
@@ -127,6 +122,11 @@ def serve(port: int) -> NoReturn:
     except OSError as error:
         reason = os.strerror(error.errno or 0)
         raise UserError(f"Cannot serve on port {port}: {reason}. Choose another --port.") from None
+    if DATABASE.exists():
+        with FileLock(LOCK):
+            set_aside_if_damaged(DATABASE)
+    if not DATABASE.exists():
+        raise UserError(f"There is no {DATABASE} here. Run a study in this folder first.")
     relocate(DATABASE, ARTIFACTS, copied=True)
     command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", _local_uri()]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
