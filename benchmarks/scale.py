@@ -43,7 +43,7 @@ def prepare(folder: Path, millions: float) -> Path:
     write_lines(folder / f"{name}.tsv", corpus(pairs))
     write_lines(folder / "valid.tsv", map("\t".join, news()[:20]))
     study = {"name": name, "source": "de", "target": "en", "shards": -(-pairs // MILLION)}
-    study |= {"train": {"tsv": f"{name}.tsv"}, "valid": {"tsv": "valid.tsv"}}
+    study |= {"preset": "classic", "train": {"tsv": f"{name}.tsv"}, "valid": {"tsv": "valid.tsv"}}
     study |= {"tests": {"test": {"tsv": "valid.tsv"}}, "systems": {"at": {"method": "at"}}}
     write_lines(folder / f"{name}.yaml", [json.dumps(study)])
     summary = f"results/{name}/data/corpora/train/corpus.json"
