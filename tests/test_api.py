@@ -15,7 +15,6 @@ from studies import ROOT
 
 import natlab
 from natlab import cli
-from natlab.data.bpe import BpeOptions
 from natlab.data.codec import Codec, Languages, write_vocabulary
 from natlab.data.learn import write_codec
 from natlab.data.options import TextOptions
@@ -148,7 +147,7 @@ def test_a_model_with_bytes_is_saved_loaded_and_exported(export, tmp_path, token
     lines = ["L’eau (froide), à 10:30.", "“Søren” 👍🏽", "<0x41> <unk> \0 \ufeffa"]
     languages = Languages(source="fr", target="fr", text=TextOptions(tokeniser=tokeniser))
     counts = Counter(languages.tokenisers()[0].split(f"{lines[0]} {lines[2]}") * 2)
-    write_codec(tmp_path / "data", counts, languages, BpeOptions(merges=20))
+    write_codec(tmp_path / "data", counts, languages, 20)
     codec = Codec(tmp_path / "data")
     save_model(tmp_path / "model", tiny.restless("at", len(codec.vocabulary)), codec, {})
     model = natlab.load(tmp_path / "model", eager=True)

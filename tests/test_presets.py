@@ -1,7 +1,10 @@
 import pytest
+import tiny
 
 from natlab.config import Study
 from natlab.config.presets import PRESETS
+from natlab.data.options import TextOptions
+from natlab.engine.saved import save_model
 from natlab.errors import UserError
 
 
@@ -18,6 +21,22 @@ def test_a_preset_lies_under_the_studys_own_settings(monkeypatch):
     assert study(bpe={"merges": 8}).entry.bpe.merges == 8
     assert study(filter={"copied": False}).entry.filter.max_words == 9
     assert study(preset="classic").entry.bpe.merges == 32000
+
+
+def test_the_tokeniser_follows_the_preset():
+    assert study().languages.text.tokeniser == "exact"
+    assert study(text={"lowercase": True}).languages.text.tokeniser == "exact"
+    assert study(preset="classic").languages.text == TextOptions()
+    assert study(preset="classic", text={"tokeniser": "exact"}).languages.text.tokeniser == "exact"
+
+
+def test_a_stored_model_keeps_its_tokeniser_in_any_study(codec, tmp_path):
+    save_model(tmp_path / "old", tiny.model("at"), codec, {})
+    given = {"systems": {"old": {"trained": str(tmp_path / "old")}}}
+    given["tests"] = {"test": {"source": __file__}}
+    assert study(**given).languages.text.tokeniser != codec.languages.text.tokeniser
+    with pytest.raises(UserError, match="the model is for"):
+        study(**given, text={"lowercase": True})
 
 
 @pytest.mark.parametrize("preset", ["new", None, ["modern"]])

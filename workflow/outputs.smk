@@ -1,6 +1,6 @@
 # Each rule's outputs. Its settings and inputs are in natlab.jobs, and its work in natlab.stages.
 
-from natlab.data.codec import CODES, VOCABULARY
+from natlab.data.codec import VOCABULARY
 from natlab.layout import SIDES, distilled_corpus
 
 SYSTEM, CORPUS = L.system("{system}"), L.corpus("{corpus}")
@@ -28,7 +28,7 @@ OUTPUTS = {
     "filter_counts": [CORPUS.filtered],
     "overlap": [L.overlap("{test}")],
     "tokenise": shard("tokens", "counts"),
-    "bpe": [L.data / CODES, L.data / VOCABULARY],
+    "bpe": [L.data / RUN.study.languages.codes, L.data / VOCABULARY],
     "encode": [directory(*shard("ids"))],
     "corpus": [CORPUS.summary],
     "shortlist": [L.shortlist],

@@ -11,7 +11,7 @@ from unicodedata import category, is_normalized, normalize
 import pytest
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
-from natlab.data.bpe import LONGEST_SPLIT, BpeOptions
+from natlab.data.bpe import LONGEST_SPLIT
 from natlab.data.codec import Codec, Languages
 from natlab.data.exact import JOINER, STAND_IN
 from natlab.data.learn import write_codec
@@ -47,7 +47,7 @@ def learnt(folder, lines, tokeniser, merges=60, codes=None, language="de", **opt
     text = TextOptions(tokeniser=tokeniser, **options)
     languages = Languages(source=language, target=language, text=text)
     counts = Counter(chain(*map(languages.tokenisers()[1].split, lines)))
-    write_codec(folder, counts, languages, BpeOptions(merges=merges, codes=codes and str(codes)))
+    write_codec(folder, counts, languages, merges, codes)
     return Codec(folder)
 
 

@@ -9,7 +9,7 @@ USUAL: Preset = "modern"
 # on which the fingerprints of stored results rest.
 PRESETS: dict[str, dict[str, Any]] = {
     "modern": {
-        "text": {"comma_below": True},
+        "text": {"tokeniser": "exact", "comma_below": True},
         "filter": {"held_out_sources": True},
     },
     "classic": {},

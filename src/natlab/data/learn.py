@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from natlab.data.bpe import Bpe, BpeOptions, cut, learn_codes
+from natlab.data.bpe import Bpe, cut, learn_codes
 from natlab.data.codec import VOCABULARY, Languages, read_bpe, write_vocabulary
 from natlab.data.exact import is_whole
 from natlab.data.read import read_lines
@@ -16,47 +16,44 @@ from natlab.files import copy, replacing, write_lines
 LONGEST_LEARNT = 24
 
 
-def check_codes(path: Path, languages: Languages) -> None:
-    """Read a user's own file where it lies, so that an error names it."""
+def _take(given: Path, codes: Path, languages: Languages) -> None:
+    """A user's own file is read where it lies, so that an error names it."""
     if languages.text.tokeniser == "sentencepiece":
-        SentencePieces(path)
-    elif path.suffix in (".model", ".spm") and b"<unk>" in path.read_bytes()[:1000]:
-        raise UserError(f"{path} is a SentencePiece model. Add text: {{tokeniser: sentencepiece}}.")
-    elif not Bpe(path).ranks:
-        raise UserError(f"{path} holds no codes. For none, set bpe.merges to 0.")
+        SentencePieces(given)
+        return copy(given, codes)
+    if given.suffix in (".model", ".spm") and b"<unk>" in given.read_bytes()[:1000]:
+        raise UserError(f"{given} is a SentencePiece model. Set text.tokeniser to sentencepiece.")
+    if not Bpe(given).ranks:
+        raise UserError(f"{given} holds no codes. For none, set bpe.merges to 0.")
+    write_lines(codes, read_lines(given))
 
 
-def _bpe(
-    codes: Path, counts: Mapping[str, int], languages: Languages, options: BpeOptions
-) -> Vocabulary:
-    if options.codes:
-        write_lines(codes, read_lines(Path(options.codes)))
+def _learn(counts: Mapping[str, int], merges: int, codes: Path, languages: Languages) -> None:
+    if languages.text.tokeniser == "sentencepiece":
+        with replacing(codes) as partial:
+            partial.write_bytes(learn_model(counts, merges))
     elif languages.text.tokeniser == "exact":
         words = {token: count for token, count in counts.items() if not is_whole(token)}
-        write_lines(codes, learn_codes(cut(words, LONGEST_LEARNT), options.merges))
+        write_lines(codes, learn_codes(cut(words, LONGEST_LEARNT), merges))
     else:
-        write_lines(codes, learn_codes(counts, options.merges))
-    return Vocabulary.build(counts, read_bpe(codes, languages))
-
-
-def _sentencepiece(model: Path, counts: Mapping[str, int], options: BpeOptions) -> Vocabulary:
-    if options.codes:
-        copy(Path(options.codes), model)
-    else:
-        with replacing(model) as partial:
-            partial.write_bytes(learn_model(counts, options.merges))
-    return SentencePieces(model).vocabulary
+        write_lines(codes, learn_codes(counts, merges))
 
 
 def write_codec(
-    folder: Path, counts: Mapping[str, int], languages: Languages, options: BpeOptions
+    folder: Path,
+    counts: Mapping[str, int],
+    languages: Languages,
+    merges: int,
+    given: Path | None = None,  # codes to take, in place of learning
 ) -> None:
-    """What `Codec` reads from `folder`. Memory follows the distinct tokens, not the text."""
-    codes, counts = folder / languages.codes, dict(sorted(counts.items()))
-    if options.codes:
-        check_codes(Path(options.codes), languages)
-    if languages.text.tokeniser == "sentencepiece":
-        vocabulary = _sentencepiece(codes, counts, options)
+    """What `Codec` reads from `folder`."""
+    codes = folder / languages.codes
+    if given:
+        _take(given, codes, languages)
     else:
-        vocabulary = _bpe(codes, counts, languages, options)
+        _learn(dict(sorted(counts.items())), merges, codes, languages)
+    if languages.text.tokeniser == "sentencepiece":
+        vocabulary = SentencePieces(codes).vocabulary
+    else:
+        vocabulary = Vocabulary.build(counts, read_bpe(codes, languages))
     write_vocabulary(folder / VOCABULARY, languages, vocabulary)

@@ -63,7 +63,7 @@ class SentencePieces:
                 self.bytes[piece] = BYTE_NAMES.index(piece)
             elif not any(kind(index) for kind in unwritten):
                 pieces.append(piece)
-        self.vocabulary = _Vocabulary(pieces, has_bytes=True)
+        self.vocabulary: Vocabulary = _Vocabulary(pieces, has_bytes=True)
 
     def ids(self, tokens: list[str]) -> list[int]:
         """Of a whole line at once, since a user's model may have pieces that cross a space."""

@@ -1,6 +1,7 @@
 """Taking over a folder of results from before there were receipts. It happens once."""
 
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +23,12 @@ def upgrade(study: Study, whole: bool) -> None:
     layout = study.layout
     if layout.run.exists() or not layout.settings.exists():
         return
+    if study.recipes and "preset" not in study.values:
+        print(
+            f"natlab: {layout.root} was made with the defaults that are now `preset: classic`. "
+            "Add that line to the study to keep its weights, or every system trains again.",
+            file=sys.stderr,
+        )
     _rehash_methods(layout)
     if whole:
         _rename_distilled(layout)

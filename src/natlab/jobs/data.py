@@ -108,7 +108,8 @@ def _overlaps(study: Study) -> Iterator[Task]:
 
 
 def _vocabulary(study: Study) -> Iterator[Task]:
-    entry, layout, codec = study.entry, study.layout, CodecFiles.within(study.layout.data)
+    entry, layout = study.entry, study.layout
+    codec = CodecFiles.within(layout.data, study.languages)
     bpe = LearnBpe(
         merges=entry.bpe.merges,
         given=Path(study.codes) if study.codes else None,
@@ -129,7 +130,7 @@ def _vocabulary(study: Study) -> Iterator[Task]:
 
 
 def _encoding(study: Study, name: str) -> Iterator[Task]:
-    corpus, codec = study.layout.corpus(name), CodecFiles.within(study.layout.data)
+    corpus, codec = study.layout.corpus(name), CodecFiles.within(study.layout.data, study.languages)
     for shard in range(study.entry.shards):
         text, tokens, counts, ids = (
             corpus.shard(form, shard) for form in ("text", "tokens", "counts", "ids")

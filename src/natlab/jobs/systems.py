@@ -65,7 +65,7 @@ def _model(study: Study, name: str) -> Job:
         seed=made.seed,
         summary=layout.corpus(made.corpus).summary,
         ids=shards(study, made.corpus, "ids"),
-        codec=CodecFiles.within(layout.data),
+        codec=CodecFiles.within(layout.data, study.languages),
         valid=layout.valid,
         parents=parents,
         checkpoint_seconds=made.training.checkpoint_seconds,

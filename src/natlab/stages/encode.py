@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from natlab.data.bpe import Bpe, learn_codes
-from natlab.data.codec import CODES, VOCABULARY, Codec, Languages, write_vocabulary
+from natlab.data.codec import VOCABULARY, Codec, Languages
+from natlab.data.learn import write_codec
 from natlab.data.lexicon import learn_lexicon, save_lexicon
-from natlab.data.read import read_lines, read_own_tsv
+from natlab.data.read import read_own_tsv
 from natlab.data.shards import Corpus, digest_shards, write_shard
-from natlab.data.vocabulary import Vocabulary
-from natlab.errors import UserError
 from natlab.files import read_json, write_json, write_lines
 from natlab.stages.base import Job, Output
 
@@ -22,8 +20,8 @@ class CodecFiles:
     vocabulary: Path
 
     @classmethod
-    def within(cls, folder: Path) -> "CodecFiles":
-        return cls(folder / CODES, folder / VOCABULARY)
+    def within(cls, folder: Path, languages: Languages) -> "CodecFiles":
+        return cls(folder / languages.codes, folder / VOCABULARY)
 
     def open(self) -> Codec:
         return Codec(self.codes.parent)
@@ -54,7 +52,7 @@ class Tokenise(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class LearnBpe(Job):
-    """Learn joint BPE codes, or take the user's, and list the vocabulary."""
+    """Learn how to split tokens into pieces, or take the user's file, and list the vocabulary."""
 
     rule = "bpe"
     merges: int
@@ -69,13 +67,7 @@ class LearnBpe(Job):
         total: Counter[str] = Counter()
         for shard in self.counts:
             total.update(read_json(shard))
-        if self.given:
-            if not Bpe(self.given).ranks:  # read here, so that an error names this file
-                raise UserError(f"{self.given} holds no codes. For none, set bpe.merges to 0.")
-            write_lines(self.codes, read_lines(self.given))
-        else:
-            write_lines(self.codes, learn_codes(dict(sorted(total.items())), self.merges))
-        write_vocabulary(self.vocabulary, self.languages, Vocabulary.build(total, Bpe(self.codes)))
+        write_codec(self.codes.parent, total, self.languages, self.merges, self.given)
 
 
 @dataclass(frozen=True, kw_only=True)
