@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from natlab.config.presets import PRESETS
 from natlab.data.codec import Languages
 from natlab.data.filter import FilterOptions, PairFilter, key
 from natlab.data.losses import check_losses
@@ -15,7 +16,7 @@ from natlab.data.read import read_lines
 from natlab.data.usual import SAMPLE, Usual, sampled
 from natlab.errors import UserError
 
-MODERN = FilterOptions(adaptive=True, max_words="auto", max_ratio="auto", max_dropped=0.5)
+MODERN = FilterOptions(**PRESETS["modern"]["filter"])
 LENGTHS = replace(MODERN, language=False)
 NTREX = ["en", "cs", "fa", "fr", "hi", "km", "th", "tr", "yo", "zh"]
 SORANI = [
@@ -66,6 +67,15 @@ def test_a_script_and_a_code_that_natlab_never_met_are_kept(ntrex, first, stretc
     pairs = [(line, respelt(line)) for line in ntrex["en"]]
     reasons = judged([(pairs[0][0] * 9, pairs[0][1]), *pairs], "en", "qaa", LENGTHS)
     assert reasons[0] == "length_ratio" and reasons.count(None) >= 495
+
+
+@pytest.mark.parametrize(
+    "file, code, kept",
+    [("th", "th", 189), ("km", "khm", 103), ("zh", "chi", 99), ("hi", "ne", 150)],
+)
+def test_classic_keeps_the_pairs_that_stored_models_were_trained_on(ntrex, file, code, kept):
+    pairs = zip(ntrex["en"], ntrex[file], strict=True)
+    assert judged(pairs, "en", code, FilterOptions()).count(None) == kept
 
 
 def test_a_variety_passes_under_its_languages_code_and_a_stranger_does_not():

@@ -156,13 +156,13 @@ def test_a_swapped_test_set_is_named_and_a_right_one_passes(shared, language):
     english, other = (list(read_lines(shared / f"ntrex/test.{x}.gz")) for x in ("en", language))
     into = Languages(source="en", target=language)
     for lines in (3, 500):
-        check_languages("news", TextSet(english[:lines], [other[:lines]]), into)
+        assert not check_languages("news", TextSet(english[:lines], [other[:lines]]), into)
         with pytest.raises(
             UserError, match=r"news seems .* swapped.* reference looks like English"
         ):
             check_languages("news", TextSet(other[:lines], [english[:lines]]), into)
-    with pytest.raises(UserError, match="reference looks like English"):
-        check_languages("news", TextSet(None, [english]), into)
+    (warning,) = check_languages("news", TextSet(english, [english]), into)
+    assert "reference looks like English" in warning
 
 
 def test_one_known_language_is_enough_to_see_a_swap(shared):

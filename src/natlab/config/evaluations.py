@@ -9,7 +9,8 @@ from natlab.errors import at_most, suggest
 from natlab.evaluation.mqm import MqmWeights
 from natlab.settings import Key, SettingError
 
-Metric = Literal["bleu", "chrf", "bleu_moses", "bleu_moses_lc", "comet", "bleurt", "gemba"]
+Surface = Literal["bleu", "chrf", "bleu_moses", "bleu_moses_lc", "rouge", "rouge1", "rouge2"]
+Metric = Literal[Surface, "comet", "bleurt", "gemba"]
 VALID = "valid"  # the validation set, where a sweep asks for it as a test
 
 

@@ -2,13 +2,14 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from natlab.config.evaluations import Surface
 from natlab.config.study import Study
 from natlab.data.parts import has_reference, has_source
 
 FORMAT = 1  # of study.json
-SURFACE = ("bleu", "chrf", "bleu_moses", "bleu_moses_lc")
+SURFACE = get_args(Surface)
 Pair = tuple[str, str]  # a system and a test set
 
 

@@ -5,10 +5,13 @@ A rule cannot be this gate. As a plain input it would rerun training for each ne
 """
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 from natlab.config.plan import Plan
-from natlab.data.parts import files_of, read_rows
+from natlab.config.study import Study
+from natlab.data.direction import check_languages
+from natlab.data.parts import Part, files_of, read_rows, without_folders
 from natlab.data.sets import TextSet
 from natlab.errors import UserError
 from natlab.evaluation.cter import Compounds
@@ -19,9 +22,28 @@ from natlab.layout import SCORE_CACHE, TRAIN
 from natlab.ledger import content
 
 
+def _check_languages(study: Study, name: str, part: Part) -> None:
+    """Each sound text once, as the identifier is slow to load."""
+    if not (files := files_of(part)):
+        return
+    facts = list(map(content, files)), without_folders(part), asdict(study.languages)
+    mark = study.layout.store / "checked" / fingerprint(facts)
+    if not mark.exists():
+        names = ", ".join(map(str, dict.fromkeys(files)))
+        warnings = check_languages(f"{name} ({names})", TextSet.read(part), study.languages)
+        for warning in warnings:
+            print(f"natlab: {warning}", file=sys.stderr)
+        if not warnings:
+            write_json(mark, {"files": names})
+
+
 def preflight(plan: Plan, fetch_models: bool = False) -> None:
     """`fetch_models` is for a cluster, whose nodes may have no network."""
     study, entry = plan.study, plan.study.entry
+    for test, part in study.tests.items():
+        _check_languages(study, f"The test set {test}", part)
+    if study.valid:
+        _check_languages(study, "The validation set", study.valid)
     for test in [*study.tests, *study.noisy]:
         text = TextSet.read(study.part(test))
         for system in study.systems.values():

@@ -10,7 +10,13 @@ USUAL: Preset = "modern"
 PRESETS: dict[str, dict[str, Any]] = {
     "modern": {
         "text": {"tokeniser": "exact", "comma_below": True},
-        "filter": {"held_out_sources": True},
+        "filter": {
+            "held_out_sources": True,
+            "adaptive": True,
+            "max_words": "auto",
+            "max_ratio": "auto",
+            "max_dropped": 0.5,
+        },
     },
     "classic": {},
 }

@@ -43,26 +43,28 @@ def _fits_better_swapped(sources: list[str], targets: list[str], languages: Lang
     return False
 
 
-def check_languages(name: str, text: TextSet, languages: Languages) -> None:
+def check_languages(name: str, text: TextSet, languages: Languages) -> list[str]:
+    """Refuses what is plainly wrong, and gives a warning for each side that alone looks wrong."""
     source, target = languages.source, languages.target
     sources, references = _sample(text.sources or []), list(map(_sample, text.references))
     wrong = [("source", target, source)] * _is_in(sources, target, source)
     wrong += [("reference", source, target)] * any(_is_in(r, source, target) for r in references)
-    if wrong or any(_fits_better_swapped(sources, lines, languages) for lines in references):
-        looks = "".join(
-            f"Its {side} looks like {english_name(seen)}, not {english_name(own)}. "
-            for side, seen, own in wrong
-        )
+    looks = [
+        f"Its {side} looks like {english_name(seen)}, not {english_name(own)}. "
+        for side, seen, own in wrong
+    ]
+    direction = f"This study translates from {source} to {target}."
+    if len(wrong) == 2 or any(_fits_better_swapped(sources, r, languages) for r in references):
         raise UserError(
-            f"{name} seems to have source and target swapped. {looks}"
-            f"This study translates from {source} to {target}."
+            f"{name} seems to have source and target swapped. {''.join(looks)}{direction}"
         )
     spaced = not is_unspaced(target) and not languages.text.tokenised
     if spaced and any(unspaced_share(" ".join(lines)) > 0.7 for lines in references):
         seen = identifier().model.classify(" ".join(references[0]))[0]
         raise UserError(
-            f"The reference of {name} has no spaces between its words, but `target: {target}` "
-            f"says that it has, and BLEU would take each clause for a word. It looks like "
+            f"{name} has a reference with no spaces between its words, but `target: {target}` "
+            f"says that it has them, so BLEU would take each clause for a word. It looks like "
             f"{english_name(seen)}, whose code is {seen}. Give the right code, or name the script, "
             "as in `qaa-Thai`."
         )
+    return [f"{name} may have a wrong file. {one}{direction}" for one in looks]

@@ -123,12 +123,12 @@ class PairFilter:
         options: FilterOptions,
         languages: Languages,
         held_out: set[int],
-        usual: Usual | None = None,
+        usual: Usual,
     ) -> None:
         self.options = options
         self.held_out = held_out
         self.lengths = (
-            _CorpusLengths(options, languages, usual or Usual())
+            _CorpusLengths(options, languages, usual)
             if options.adaptive
             else _ClassicLengths(options, languages)
         )

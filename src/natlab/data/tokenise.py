@@ -9,7 +9,6 @@ import regex
 
 from natlab.data import exact
 from natlab.data.classic import UNSPACED, classic_language
-from natlab.data.classic import classic_words as count_words  # noqa: F401
 from natlab.data.language_codes import base_language, is_unspaced
 from natlab.data.options import TextOptions
 from natlab.data.vocabulary import UNKNOWN_WORD

@@ -150,7 +150,3 @@ def check_together(outputs: dict[str, list[str]]) -> dict[str, list[Finding]]:
             ),
         ]
     return findings
-
-
-def check_output(lines: list[str], test: TextSet) -> list[Finding]:
-    return OutputCheck(test, Languages(source="qaa", target="qab"))(lines)

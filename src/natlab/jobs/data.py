@@ -81,7 +81,8 @@ def _filtering(study: Study, name: str, parts: list[Part]) -> Iterator[Task]:
     yield Task(held_out, corpus=name)
     for shard in range(study.entry.shards):
         job = Filter(
-            filter=replace(options, held_out=True, held_out_sources=False),  # these act above
+            # These three act in the jobs before and after.
+            filter=replace(options, held_out=True, held_out_sources=False, max_dropped=1),
             languages=study.languages,
             raw=corpus.shard("raw", shard),
             origin=corpus.origin,
@@ -91,7 +92,11 @@ def _filtering(study: Study, name: str, parts: list[Part]) -> Iterator[Task]:
         )
         yield Task(job, corpus=name, shard=shard)
     counts = FilterCounts(
-        dropped=shards(study, name, "dropped"), origin=corpus.origin, summary=corpus.filtered
+        filter=options,
+        languages=study.languages,
+        dropped=shards(study, name, "dropped"),
+        origin=corpus.origin,
+        summary=corpus.filtered,
     )
     yield Task(counts, corpus=name)
 

@@ -54,7 +54,6 @@ def _tables(plan: Plan) -> dict[str, Callable[[], Job]]:
             tests=[(test, layout.test(test)) for test in study.tests],
             systems=study.listed,
             lengths=entry.lengths,
-            languages=study.languages,
             table=table("lengths"),
         ),
         "length_distribution": lambda: LengthDistribution(
@@ -76,6 +75,7 @@ def _tables(plan: Plan) -> dict[str, Callable[[], Job]]:
         "health": lambda: Health(
             texts=[(s, test, layout.system(s).translation(test)) for s, test in plan.translated],
             tests=[(test, layout.test(test)) for test in shown],
+            languages=study.languages,
             table=table("health"),
         ),
         "speed": lambda: SpeedTable(

@@ -5,17 +5,20 @@ import logging
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+
 from natlab.data import filter as filters
 from natlab.data.codec import Languages
 from natlab.data.held_out import write_keys
+from natlab.data.losses import check_losses
 from natlab.data.parts import name_of, read_rows
 from natlab.data.read import read_own_tsv
-from natlab.errors import UserError
+from natlab.data.usual import Usual, sampled
 from natlab.files import read_json, write_json, write_lines
 from natlab.stages.base import Job, Output, Text
 
@@ -25,7 +28,7 @@ PAIRS_AT_ONCE = 2048
 
 @dataclass(frozen=True, kw_only=True)
 class Split(Job):
-    """Check a corpus, mark its repeats and cut it into shards. Two passes; 10 bytes a pair."""
+    """Check a corpus, measure it, mark its repeats and shard it. Two passes; 10 bytes a pair."""
 
     texts: list[Text]
     count: int  # of shards
@@ -48,13 +51,22 @@ class Split(Job):
                 yield source, target
 
         write_keys(self.keys, noted())
-        marked = zip(self._pairs(), filters.find_repeats(keys), strict=True)
-        rows = (f"{part}\t{line}\t{int(again)}\t{s}\t{t}" for (part, line, s, t), again in marked)
+        repeats, sample = filters.find_repeats(keys), []
+        chosen = sampled(np.frombuffer(keys, dtype=np.uint64), repeats)
+
+        def marked() -> Iterator[str]:
+            for place, (part, line, source, target) in enumerate(self._pairs()):
+                if place in chosen:
+                    sample.append((source, target))
+                yield f"{part}\t{line}\t{int(repeats[place])}\t{source}\t{target}"
+
+        rows = marked()
         for index, shard in enumerate(self.shards):
             size = len(keys) * (index + 1) // self.count - len(keys) * index // self.count
             write_lines(shard, islice(rows, size))
         files = [name_of(text.part) for text in self.texts]
-        write_json(self.origin, {"files": files, "sha256": content.hexdigest()})
+        usual = asdict(Usual.measure(sample))
+        write_json(self.origin, {"files": files, "sha256": content.hexdigest(), "usual": usual})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +82,8 @@ class Filter(Job):
     dropped: Output
 
     def run(self) -> None:
-        files = read_json(self.origin)["files"]
-        judge = filters.PairFilter(self.filter, self.languages, set(read_json(self.held_out)))
+        facts, held_out = read_json(self.origin), set(read_json(self.held_out))
+        judge = filters.PairFilter(self.filter, self.languages, held_out, Usual(**facts["usual"]))
         counts: Counter[str] = Counter()
         samples: dict[str, list[dict[str, Any]]] = {reason: [] for reason in filters.REASONS}
 
@@ -87,7 +99,7 @@ class Filter(Job):
                 if not reason:
                     yield f"{source}\t{target}"
                 elif len(samples[reason]) < SAMPLES:
-                    place = {"file": files[int(part)], "line": int(line)}
+                    place = {"file": facts["files"][int(part)], "line": int(line)}
                     text = {"source": source[:SAMPLE_LENGTH], "target": target[:SAMPLE_LENGTH]}
                     samples[reason].append(place | text)
 
@@ -97,8 +109,10 @@ class Filter(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class FilterCounts(Job):
-    """Add up what the filters dropped, and refuse an emptied corpus."""
+    """Add up what the filters dropped, and stop if that is most of the corpus."""
 
+    filter: filters.FilterOptions
+    languages: Languages
     dropped: list[Path]
     origin: Path
     summary: Output
@@ -110,14 +124,8 @@ class FilterCounts(Job):
         found = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
         read, kept = counts.total(), counts["kept"]
         logging.info(f"Read {read:,} pairs, kept {kept:,}; dropped: {found or 0}.")
-        if not kept:
-            raise UserError(
-                f"No training pair is left of the {read:,} in {files} "
-                f"({found or 'it is empty'}). Check that source and target are the right way "
-                "round, or switch a filter off under `filter`."
-            )
-        if kept < read / 2:
-            logging.warning(f"The filters dropped over half of {files}: {found}.")
         samples = {r: [s for one in shards for s in one["samples"][r]][:SAMPLES] for r in reasons}
+        pairs = {r: [(s["source"], s["target"]) for s in some] for r, some in samples.items()}
+        check_losses(files, counts, pairs, self.filter, self.languages)
         totals = {"read": read, "kept": kept, "sha256": facts["sha256"]}
         write_json(self.summary, totals | {"dropped": reasons, "samples": samples})

@@ -7,8 +7,8 @@ from natlab.data.codec import Languages
 from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
 from natlab.data.shards import Corpus
-from natlab.data.tokenise import count_words
-from natlab.evaluation.health import check_output, check_together
+from natlab.data.words import count_words
+from natlab.evaluation.health import OutputCheck, check_together
 from natlab.evaluation.lengths import LengthOptions, buckets
 from natlab.evaluation.measure import load_measures
 from natlab.stages.analyse import Analysis, load_values
@@ -45,18 +45,15 @@ class Lengths(Analysis):
     tests: Tests
     systems: list[str]
     lengths: LengthOptions
-    languages: Languages
 
     def run(self) -> None:
-        measures, languages, rows = load_measures(self.results), self.languages, []
+        measures, rows = load_measures(self.results), []
         for name, folder in self.tests:
             text = TextSet.load(folder)
             mine = {k: m for k, m in measures.items() if k[1] == name and k[0] in self.systems}
-            for by, lines, language in [
-                ("source", text.sources, languages.source),
-                ("reference", next(iter(text.references), None), languages.target),
-            ]:
-                words = [count_words(line, language, languages.text) for line in lines or []]
+            sides = {"source": text.sources, "reference": next(iter(text.references), None)}
+            for by, lines in sides.items():
+                words = list(map(count_words, lines or []))
                 for bucket, inside in buckets(words, self.lengths):
                     for key, found in mine.items():
                         if len(found.statistics) == len(words):
@@ -92,15 +89,16 @@ class Health(Job):
     gathers = True
     texts: list[OfSystem]
     tests: Tests
+    languages: Languages
     table: Output
 
     def run(self) -> None:
         rows = []
         for name, folder in self.tests:
-            test = TextSet.load(folder)
+            findings = OutputCheck(TextSet.load(folder), self.languages)
             outputs = {s: list(read_lines(text)) for s, on, text in self.texts if on == name}
             for system, together in check_together(outputs).items():
                 lines = outputs[system]
-                for check, count, detail in check_output(lines, test) + together:
+                for check, count, detail in findings(lines) + together:
                     rows.append([system, name, check, count, len(lines), detail])
         write_table(self.table, rows)
