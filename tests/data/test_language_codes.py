@@ -1,8 +1,18 @@
+import random
+import re
+
 import pytest
 
 from natlab.data.classic import classic_language
 from natlab.data.codec import Languages
-from natlab.data.language_codes import base_language, family, is_real, is_unspaced
+from natlab.data.language_codes import (
+    base_language,
+    english_name,
+    family,
+    has_usual_script,
+    is_real,
+    is_unspaced,
+)
 from natlab.data.read import read_lines
 from natlab.data.words import count_words, units
 from natlab.evaluation.surface import score_once
@@ -32,6 +42,32 @@ def test_a_code_of_no_language_stays_as_it_is(code):
 def test_the_script_says_whether_words_have_spaces():
     assert all(map(is_unspaced, ["cn", "ja", "th", "km", "lao", "bo", "shn", "wuu", "mn-Tibt"]))
     assert not any(map(is_unspaced, ["ko", "vi", "am", "zh-Latn", "hi"]))
+
+
+def test_any_text_may_be_asked_about():
+    rng = random.Random(0)
+    pieces = [
+        "de",
+        "x",
+        "i",
+        "und",
+        "Latn",
+        "1996",
+        "cn",
+        "zxx",
+        "-",
+        "_",
+        " ",
+        "é",
+        "中",
+        "\0",
+        "7",
+    ]
+    for _ in range(2000):
+        code = "".join(rng.choices(pieces, k=rng.randint(0, 4)))
+        assert base_language(code) == base_language(code.upper()) and english_name(code)
+        assert has_usual_script(code) or re.search("[-_]", code)
+    assert has_usual_script("de-1996") and not has_usual_script("uz-Cyrl")
 
 
 def test_varieties_are_of_one_family():

@@ -1,4 +1,6 @@
 import random
+import re
+from collections import defaultdict
 from unicodedata import normalize
 
 import pytest
@@ -89,6 +91,27 @@ def test_sound_outputs_get_no_finding(shared, news):
         checked(check(romanian, "en", "ro"), "nat-vs-at/wmt16-en-ro/*/*"),
         checked(check(TextSet(english, [chinese]), "en", "zh"), "nat-vs-at/cognition-en-zh/*"),
     ] == [6, 1, 6, 21, 12, 2]
+
+
+def test_outputs_without_a_reference_get_only_the_findings_that_they_show(shared):
+    judge, files = check(TextSet(None, [])), sorted(shared.glob("nat-vs-at/domains-de-en/*/*"))
+    for lines in map(read, files):
+        found = counts(judge([line.replace("&", "") for line in lines]))
+        assert found.pop("empty", 0) == sum(not line.strip() for line in lines)
+        assert found.pop("special_tokens", 0) <= sum("<" in x or "@" in x for x in lines)
+        assert not found
+    assert len(files) == 35
+
+
+def test_the_outputs_that_mqm_judged_get_no_finding(shared):
+    header, *rows = (line.split("\t") for line in read(shared / "mqm-ted/mqm_ted_ende.tsv.gz"))
+    texts = defaultdict(dict)
+    for row in (dict(zip(header, row, strict=False)) for row in rows):
+        for name, side in [(row["system"], "target"), ("source", "source")]:
+            texts[name][int(row["seg_id"])] = re.sub("</?v>", "", row[side])
+    texts = {name: [lines[n] for n in sorted(lines)] for name, lines in texts.items()}
+    judge = check(TextSet(texts.pop("source"), [texts.pop("ref")]), "en", "de")
+    assert [counts(judge(lines)) for lines in texts.values()] == [{}] * 13
 
 
 def test_a_slip_is_found_where_it_starts(shared, news):

@@ -29,7 +29,8 @@ def _language(code: str) -> Language | None:
         found = Language.make(likely.language) if likely.language != "en" else None
     if not found or not found.language:
         return None
-    scripts = [part.title() for part in rest if len(part) == 4 and tag_is_valid(f"und-{part}")]
+    named = (part.title() for part in rest if len(part) == 4 and part.isalpha())
+    scripts = [name for name in named if tag_is_valid(f"und-{name}")]
     script = scripts[0] if scripts else found.script
     return Language.make(found.prefer_macrolanguage().language, script=script)
 
