@@ -78,7 +78,8 @@ def test_no_attempt_at_any_job_asks_for_more_time_than_the_partition_has():
     assert max(map(max, asked.values())) == min(asked["train"]) == 90
 
 
-def test_a_cluster_job_that_requires_a_gpu_does_not_settle_for_the_cpu(monkeypatch):
-    monkeypatch.setattr("natlab.driver.machine.installed_cards", list)
-    machine = Machine(load_study(saved_on_windows(STUDY + "device: cuda")), lambda: True)
-    assert machine.gpus() == 1 and '"device":"cuda"' in machine.json
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_a_cluster_job_that_holds_a_gpu_does_not_settle_for_the_cpu(monkeypatch, device):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    machine = Machine(load_study(saved_on_windows(STUDY + f"device: {device}")), lambda: True)
+    assert machine.gpus("translate", None) == 1 and '"device":"cuda"' in machine.json

@@ -8,6 +8,10 @@ class UserError(Exception):
     """Something the user can mend. The message says what, where and how."""
 
 
+class Interrupted(UserError):
+    """A signal stopped a training, and its state is saved."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """PyTorch has no class of error for it on a CPU."""
     words = ("can't allocate memory", "CUDA out of memory")

@@ -11,8 +11,7 @@ from torch.testing import assert_close
 from natlab.engine.journal import read_journal, select
 from natlab.engine.optimiser import Optimiser
 from natlab.engine.options import TrainingOptions
-from natlab.engine.train import Interrupted
-from natlab.errors import UserError
+from natlab.errors import Interrupted, UserError
 
 PAIRS = tiny.pairs(100)
 

@@ -11,9 +11,10 @@ import pytest
 from studies import BIN, ROOT, Folder, wait_for
 
 from natlab.engine.journal import read_journal, select
+from natlab.stages.gpus import installed_cards
 
-CLUSTER = ["--profile", "cluster", "--slurm-init-seconds-before-status-checks", "1"]
-CLUSTER += ["--seconds-between-status-checks", "1"]
+CLUSTER = ["--profile", "cluster", "--seconds-between-status-checks", "1"]
+SUBMITTED = ["overlap", "length_distribution", "train", "translate"]
 
 
 @pytest.fixture
@@ -38,9 +39,9 @@ def queue(states="all"):
     return [(job, re.sub("^rule_|_wildcards.*", "", rule), *rest) for job, rule, *rest in rows]
 
 
-def test_a_training_survives_a_cancelled_job_an_edited_study_and_a_killed_driver(slurm, tmp_path):
+def test_a_training_survives_pre_emption_an_edited_study_and_a_killed_driver(slurm, tmp_path):
     study, name = Folder(tmp_path / "my work"), "AT* k=20"
-    study.study |= {"shards": 1, "device": "auto", "cluster": {"max_hours": 2, "partition": "all"}}
+    study.study |= {"shards": 1, "cluster": {"max_hours": 2, "partition": "all"}}
     study.study["training"] |= {"updates": 2000, "validate_every": 1000}
     study.study["systems"] = {name: {"method": "at"}}
     study.run("results/tiny/data/corpora/train/corpus.json")
@@ -51,9 +52,8 @@ def test_a_training_survives_a_cancelled_job_an_edited_study_and_a_killed_driver
     driver = study.start(*CLUSTER)
     wait_for(lambda: events("loss"), driver)
     (study.path / "study.yaml").write_text(json.dumps(study.study | {"seed": 7}))
-    subprocess.run(
-        ["scancel", *(job for job, rule, *_ in queue("R") if rule == "train")], check=True
-    )
+    urgent = ["--partition=urgent", "--exclusive", "--comment=urgent", "--output=/dev/null"]
+    subprocess.run(["sbatch", *urgent, "--wrap=true"], check=True)
     wait_for(lambda: events("resumed"), driver)
     # The job is held, so that it is still there when the next driver comes.
     (left,) = (job for job, rule, *_ in queue("R") if rule == "train")
@@ -67,9 +67,10 @@ def test_a_training_survives_a_cancelled_job_an_edited_study_and_a_killed_driver
     assert len(list(study.results.glob("store/training/*"))) == 1
     assert events("resumed")[0]["update"] > 0 and (name, "test", "bleu") in study.scores()
     asked = {job[1:] for job in queue()}
-    assert ("train", "gres:gpu:1", "8000M", "2:00:00") in asked
-    assert ("translate", "gres:gpu:1", "6000M", "1:00:00") in asked
-    assert {job[0] for job in asked if job[1] == "N/A"} == {"overlap", "length_distribution"}
+    assert ("train", "N/A", "8000M", "2:00:00") in asked
+    assert ("translate", "N/A", "6000M", "1:00:00") in asked
+    assert {job[0] for job in asked} == {*SUBMITTED, "urgent"}
+    assert "train" in {rule for _, rule, *_ in queue("PREEMPTED")}
 
     study.study["systems"] = {"twin": {"method": "at", "training": {"patience": 99}}}
     study.run("results/tiny/systems/twin/model")
@@ -77,19 +78,36 @@ def test_a_training_survives_a_cancelled_job_an_edited_study_and_a_killed_driver
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(bool(installed_cards()), reason="needs a node without a GPU")
+def test_a_job_that_holds_a_gpu_and_finds_none_fails_and_is_not_tried_again(slurm, tmp_path):
+    study = Folder(tmp_path)
+    study.study |= {"shards": 1, "device": "auto"}
+    study.study["cluster"] = {"gpu_model": "a100-80gb", "gpu_constraint": "fast"}
+    study.run("results/tiny/data/corpora/train/corpus.json")
+    output = study.run("results/tiny/systems/at/model", *CLUSTER, fails=True)
+    assert "This job needs the GPU" in output and not study.journal("at").exists()
+    assert [job[1:3] for job in queue()] == [("train", "gres:gpu:a100-80gb:1")]
+
+
+@pytest.mark.slow
 def test_a_whole_study_runs_on_slurm_as_it_does_off_it(slurm, tmp_path):
     scores = []
     for name, flags in [("here", []), ("there", CLUSTER)]:
         study = Folder(tmp_path / name)
-        study.study |= {"device": "auto", "speed": {"sentences": 4, "runs": 2}}
+        study.study |= {"speed": {"sentences": 4, "runs": 2}}
         study.study["systems"]["nat"] = {"method": "nat", "distil_from": "at", "gpus": 2}
         study.run(*flags)
         scores.append(study.scores())
     assert scores[0] == scores[1]
-    assert {(rule, gpus) for _, rule, gpus, *_ in queue() if gpus != "N/A"} == {
-        ("train", "gres:gpu:2"),
-        *((rule, "gres:gpu:1") for rule in ("train", "distil", "translate", "speed")),
-    }
+    assert {rule for _, rule, *_ in queue()} >= {*SUBMITTED, "bpe", "distil", "speed"}
+
+
+@pytest.mark.slow
+def test_a_job_that_would_wait_for_ever_is_taken_back(slurm, tmp_path):
+    study = Folder(tmp_path)
+    study.study["cluster"] = {"partition": "urgent"}
+    assert "(PartitionTimeLimit). Lower `cluster.max_hours`" in study.run(*CLUSTER, fails=True)
+    assert queue("CANCELLED") == queue() != []
 
 
 def test_a_dry_run_from_the_checkout_shows_what_each_job_will_ask_for(tmp_path):

@@ -1,5 +1,6 @@
 """The `cluster` settings of a study, and what each submitted rule needs."""
 
+import re
 from dataclasses import dataclass, field
 
 from natlab.errors import suggest
@@ -25,20 +26,47 @@ NEEDS: dict[str, tuple[float, float]] = {
     "comet": (16, 4),
     "bleurt": (16, 4),
 }
+RESUMING = ("train", "comet", "bleurt")  # these go on from where a time limit stopped them
+
+
+def _check_flags(flags: list[str]) -> None:
+    # Imported here, as the plugin asks Slurm for its settings when it loads.
+    from snakemake_executor_plugin_slurm.validation import get_forbidden_slurm_options
+
+    for flag in flags:
+        if not re.fullmatch(r"--[a-z-]+(=.+)?", flag):
+            raise ValueError(f"flags takes sbatch's long flags, as --name=value, and not '{flag}'")
+        for pattern, what in get_forbidden_slurm_options().items():
+            if re.search(pattern, flag):
+                raise ValueError(f"flags has '{flag}', but natlab sets the {what}. Remove it")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterEntry:
     account: str | None = None
     partition: str | None = None
-    gpu_partition: str | None = None  # for jobs with a GPU, if they go elsewhere
+    constraint: str | None = None
+    qos: str | None = None
+    # Jobs with a GPU take these in place of the three above.
+    gpu_partition: str | None = None
+    gpu_constraint: str | None = None
+    gpu_qos: str | None = None
     gpu_model: str | None = None
-    max_hours: float = 24  # a job that asks for more than its partition allows may wait for ever
+    flags: list[str] = field(default_factory=list)  # further ones for sbatch
+    max_hours: float = 24
     memory_gb: dict[str, float] = field(default_factory=dict)  # by rule
 
+    @property
+    def max_minutes(self) -> int:
+        return max(int(60 * self.max_hours), 1)
+
     def __post_init__(self) -> None:
-        if self.max_hours <= 0:
-            raise ValueError("max_hours must be above 0")
+        if self.flags:
+            _check_flags(self.flags)
+        if not re.fullmatch(r"[\w.+-]*", self.gpu_model or ""):
+            raise ValueError("gpu_model must be one of Slurm's names for a GPU, such as a100-80gb")
+        if not 0 < self.max_hours < float("inf"):
+            raise ValueError("max_hours must be a number above 0")
         for rule, gigabytes in self.memory_gb.items():
             if rule not in NEEDS:
                 raise ValueError(f"memory_gb has no rule '{rule}'. {suggest(rule, NEEDS)[:-1]}")

@@ -1,16 +1,19 @@
 """What each job asks of this machine or of a cluster. None of it changes what a job makes."""
 
-import math
-from collections.abc import Callable
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from natlab.config import Study
 from natlab.config.cluster import NEEDS
 from natlab.files import canonical
 from natlab.stages.base import Place
-from natlab.stages.gpus import installed_cards, visible_cards
+from natlab.stages.gpus import visible_cards
 
 WITH_MODEL = ("distil", "translate", "tune", "speed", "comet", "bleurt")  # and train
+MOST_MEMORY = 3  # times a first attempt's
 
 
 class Machine:
@@ -19,6 +22,7 @@ class Machine:
     def __init__(self, study: Study, on_cluster: Callable[[], bool]) -> None:
         self.study, self.entry, self.on_cluster = study, study.entry, on_cluster
         self.visible = [] if self.entry.device == "cpu" else visible_cards()
+        self.out_of_memory: Counter[tuple[str, ...]] = Counter()  # by rule and wildcards
 
     @property
     def cards(self) -> list[str]:
@@ -41,9 +45,8 @@ class Machine:
     def json(self) -> str:
         """For the job, on the machine that runs it."""
         entry = self.entry
-        spare = entry.device == "auto" and self.on_cluster() and not installed_cards()
         place = Place(
-            device="cuda" if self.gpu and not spare else "cpu",
+            device="cuda" if self.gpu else "cpu",
             capture=entry.capture,
             cards=self.cards,
             jobs_per_gpu=entry.jobs_per_gpu,
@@ -70,31 +73,45 @@ class Machine:
         whole = processes > 1 and bool(self.cards)
         return self.gpu * processes * (self.entry.jobs_per_gpu if whole else 1)
 
+    def give_more_memory(self, rule: str, wildcards: Iterable[str]) -> bool:
+        """For a job's next attempt. False if it has had the most."""
+        self.out_of_memory[rule, *wildcards] += 1
+        return self.out_of_memory[rule, *wildcards] < MOST_MEMORY
+
     def needs(self, rule: str) -> dict[str, Any]:
-        """A rule's `resources`. A second and a third attempt get more memory and time."""
+        """A rule's `resources`. Each further attempt gets more time."""
         if rule not in NEEDS:
             return {}
         cluster, (gigabytes, hours) = self.entry.cluster, NEEDS[rule]
         gigabytes = cluster.memory_gb.get(rule, gigabytes)
+        # The plugin refuses a `gpu_model` such as a100-80gb, but passes `gpu` on as it is.
+        plain = re.fullmatch(r"[\w.]*", cluster.gpu_model or "", re.ASCII)
 
         def gpu(wildcards: Any) -> int:
             return self.gpus(rule, wildcards)
 
-        def minutes(wildcards: Any, attempt: int) -> int:
-            return max(int(60 * min(hours * min(attempt, 3), cluster.max_hours)), 1)
+        def cards(wildcards: Any) -> int | str:
+            count = gpu(wildcards)
+            named = count and not plain and self.on_cluster()
+            return f"{cluster.gpu_model}:{count}" if named else count
 
-        def megabytes(wildcards: Any, attempt: int) -> int:
-            # A training's attempts mostly end at the time limit, and a node may lack more.
-            growth = 1 if math.isinf(hours) else min(attempt, 3)
+        def minutes(wildcards: Any, attempt: int) -> int:
+            return int(min(60 * hours * attempt, cluster.max_minutes))
+
+        def megabytes(wildcards: Any) -> int:
+            growth = 1 + self.out_of_memory[rule, *wildcards]
             return int(1000 * gigabytes * max(gpu(wildcards), 1) * growth)
 
         return {
-            "gpu": gpu,
+            "gpu": cards,
             "nodes": 1,  # or Slurm may spread a job's GPUs over several
             "cpus_per_task": lambda w: gpu(w) or None,  # `threads` stops at the login node's cores
             "mem_mb": megabytes,
             "runtime": minutes,
             "slurm_account": lambda w: cluster.account,
             "slurm_partition": lambda w: (gpu(w) and cluster.gpu_partition) or cluster.partition,
-            "gpu_model": lambda w: cluster.gpu_model if gpu(w) else None,
+            "constraint": lambda w: (gpu(w) and cluster.gpu_constraint) or cluster.constraint,
+            "qos": lambda w: (gpu(w) and cluster.gpu_qos) or cluster.qos,
+            "gpu_model": lambda w: cluster.gpu_model if gpu(w) and plain else None,
+            "slurm_extra": lambda w: shlex.join(cluster.flags) or None,
         }

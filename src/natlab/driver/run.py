@@ -152,8 +152,10 @@ class Run:
             text = f"\n{summary(results)}\n\nReport: {self.layout.report}"
             encoding = sys.stdout.encoding
             print(text.encode(encoding, "replace").decode(encoding), flush=True)
-        for log, message in results.failures.items() if failed else ():
-            print(f"\nnatlab: {message}\n  Log: {log}", file=sys.stderr)
+        failures = results.failures if failed else {}
+        for message in dict.fromkeys(failures.values()):
+            logs = "".join(f"\n  Log: {log}" for log in failures if failures[log] == message)
+            print(f"\nnatlab: {message}{logs}", file=sys.stderr)
         if not failed:
             self.layout.submitted.unlink(missing_ok=True)
             remove_partials(self.layout.root)

@@ -25,14 +25,10 @@ from natlab.engine.gradient import Gradients
 from natlab.engine.optimiser import Optimiser
 from natlab.engine.options import TrainingOptions
 from natlab.engine.team import Team
-from natlab.errors import UserError
+from natlab.errors import Interrupted, UserError
 from natlab.methods.base import Blueprint, Method
 
 OVERFLOWS_IN_A_ROW = 10
-
-
-class Interrupted(UserError):
-    """A signal stopped the training, and its state is saved."""
 
 
 @dataclass(frozen=True, kw_only=True)

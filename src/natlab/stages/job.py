@@ -14,11 +14,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from natlab.errors import UserError, is_out_of_memory
+from natlab.errors import Interrupted, UserError, is_out_of_memory
 from natlab.files import is_disk_full, read_json
 from natlab.layout import Layout
 from natlab.ledger import Ledger, Step
 from natlab.stages.base import Job, Place
+from natlab.stages.ending import Ending, EndingNote
 
 adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
 
@@ -42,18 +43,21 @@ def run_job(name: str, order: str, place: str = "{}") -> int:
     job = replace(
         adapter(kind_of(name)).validate_python(told["job"]), place=Place(**json.loads(place))
     )
-    return perform(job, Step.from_json(told["step"]), Layout(told["study"]))
+    step, layout = Step.from_json(told["step"]), Layout(told["study"])
+    note = EndingNote(layout.log(step.name))
+    note.write(Ending.KILLED)
+    note.write(ending := perform(job, step, layout))
+    return int(ending is not Ending.FINISHED)
 
 
-def perform(job: Job, step: Step, layout: Layout) -> int:
-    """Returns the exit status."""
+def perform(job: Job, step: Step, layout: Layout) -> Ending:
     with logging_to(layout.log(step.name)):
         try:
             ledger = Ledger(layout)
             ledger.contents(step.inputs)
             if job.restores and ledger.restore(step):
                 logging.info("Its settings and inputs are as before, so its results stand.")
-                return 0
+                return Ending.FINISHED
             job.run()
             ledger.record(step)
         except (UserError, OSError) as error:
@@ -61,7 +65,7 @@ def perform(job: Job, step: Step, layout: Layout) -> int:
             logging.error(
                 "The disk is full. Make room; the same command carries on." if full else error
             )
-            return 1
+            return Ending.STOPPED if isinstance(error, Interrupted) else Ending.FAILED
         except Exception as error:
             if is_out_of_memory(error):
                 logging.error(
@@ -70,9 +74,10 @@ def perform(job: Job, step: Step, layout: Layout) -> int:
                 )
             else:
                 logging.exception(f"{step.name} failed with {type(error).__name__}.")
-            return 1
+            more_would_help = is_out_of_memory(error) and "CUDA" not in str(error)
+            return Ending.KILLED if more_would_help else Ending.FAILED
         logging.info(f"{step.name} finished: {_used()}.")
-        return 0
+        return Ending.FINISHED
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from natlab.engine.saved import load_parents, save_model
 from natlab.engine.team import Team
 from natlab.engine.train import Trainer, Training
 from natlab.engine.translate import Translator
-from natlab.errors import UserError
+from natlab.errors import Interrupted, UserError
 from natlab.evaluation.surface import Scorer
 from natlab.files import read_json, write_json
 from natlab.methods.base import Blueprint
@@ -59,7 +59,7 @@ class Work:
         try:
             torchrun.main([*options, "-m", __name__, str(file)])
         except SignalException:
-            raise UserError("Stopped by a signal. The same command carries on.") from None
+            raise Interrupted("Stopped by a signal. The same command carries on.") from None
         except ChildFailedError as error:
             said = error.get_first_failure()[1].message
             raise _original(said) if isinstance(said, dict) else UserError(said) from None
@@ -112,7 +112,9 @@ class Work:
 def _original(noted: dict[str, Any]) -> Exception:
     """What a worker raised, from torchrun's note of it."""
     kind, _, message = noted["message"].partition(": ")
-    if kind in ("UserError", "Interrupted", "OSError"):
+    if kind == "Interrupted":
+        return Interrupted(message)
+    if kind in ("UserError", "OSError"):
         return UserError(message)
     return RuntimeError(noted["extraInfo"]["py_callstack"])
 
