@@ -29,15 +29,15 @@ def flag(words, name):
     return words[words.index(name) + 1]
 
 
-def name_of(words):
+def job_of(words):
     return flag(words, "--comment").rpartition("_")[2]
 
 
 def sbatch(folder, words):
-    name, scripts = name_of(words), json.loads((folder / "scripts.json").read_text())
+    name, scripts = job_of(words), json.loads((folder / "scripts.json").read_text())
     if name not in scripts:
         sys.exit(REFUSAL)
-    attempt = [name_of(call) for call in calls(folder, "sbatch")].count(name)
+    attempt = [job_of(call) for call in calls(folder, "sbatch")].count(name)
     state, ending, output = scripts[name][min(attempt, len(scripts[name])) - 1]
     number = str(100 * attempt + list(scripts).index(name))
     Path(flag(words, "--output").replace("%j", number)).write_text(output)

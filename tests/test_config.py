@@ -78,6 +78,10 @@ def test_later_settings_win(load):
             "ffn must be 2",
         ),
         ("metrics: [gemba]", "no default judge"),
+        (
+            "gemba: {model: m, tests: [law]}",
+            "gemba.tests: there is no test set with a source 'law'",
+        ),
         ("compare: [[at, ta]]", "compare.0: there is no system 'ta'"),
         ("domains: [law]", "there is no test set 'law'"),
         ("noise: {kinds: [drop]}", "noise.kinds: input should be 'delete'"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import mock_slurm
 import pytest
-from mock_slurm import REFUSAL, calls, flag, name_of
+from mock_slurm import REFUSAL, calls, flag, job_of
 from studies import BIN, Folder
 
 from natlab.config.cluster import ClusterEntry
@@ -80,7 +80,7 @@ def test_only_what_may_end_better_is_tried_again(tmp_path):
     assert run.stderr.count(b"Socket timed out") == 1
 
     def asked(name, key):
-        return [int(flag(words, key)) for words in calls(mock, "sbatch") if name_of(words) == name]
+        return [int(flag(words, key)) for words in calls(mock, "sbatch") if job_of(words) == name]
 
     for name, (_, gigabytes, error) in JOBS.items():
         assert asked(name, "--mem") == [1000 * amount for amount in gigabytes], name

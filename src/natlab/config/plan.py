@@ -36,7 +36,10 @@ class Plan:
 
     def judged(self, metric: str) -> list[Pair]:
         """For a metric that takes all systems in one job. No judge is paid for a sweep."""
-        pairs = self.scored + ([] if metric == "gemba" else self.swept)
+        gemba = self.study.entry.gemba if metric == "gemba" else None
+        pairs = self.scored + ([] if gemba else self.swept)
+        if gemba and gemba.tests:
+            pairs = [pair for pair in pairs if pair[1] in gemba.tests]
         return [pair for pair in pairs if self.applies(metric, pair[1])]
 
     def results(self, pairs: list[Pair]) -> list[Path]:

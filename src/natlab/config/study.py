@@ -14,7 +14,7 @@ from natlab.config.schema import MAX_TRANSLATIONS, StudyEntry, check_names
 from natlab.config.systems import Systems
 from natlab.config.texts import Texts, existing
 from natlab.data.codec import Languages
-from natlab.data.parts import Part, has_source
+from natlab.data.parts import Part, has_reference, has_source
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError
 from natlab.layout import TRAIN, Layout
@@ -85,6 +85,7 @@ class Study:
             known(name, self.tests, "test set", ("filter", "held_out"))
         for name in entry.domains:
             known(name, self.tests, "test set", ("domains",))
+        self._check_judged_tests()
         self.speed = self._speed()
         self.mqm = self._mqm()
 
@@ -124,6 +125,13 @@ class Study:
             "test": sweep.test,
             "points": list(points.items()),
         }
+
+    def _check_judged_tests(self) -> None:
+        gemba, key = self.entry.gemba, ("gemba", "tests")
+        for name in gemba.tests if gemba else ():
+            known(name, [*self.with_source, *self.noisy], "test set with a source", key)
+            if gemba and gemba.use_reference and not has_reference(self.part(name)):
+                raise SettingError(key, f"'{name}' has no reference. Set use_reference to false.")
 
     def _speed(self) -> SpeedEntry | None:
         given = self.entry.speed

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from natlab.config import Plan, Study, load_study
 from natlab.config.preflight import preflight
 from natlab.driver.announce import Announcement
+from natlab.driver.budget import check_budget
 from natlab.driver.forecast import Forecast
 from natlab.driver.nursery import nursery
 from natlab.driver.owner import check_owner, note_owner
@@ -85,6 +86,7 @@ class Run:
                 self._take_the_folder()
             upgrade(self.study, whole=self.role == "driver")
             forecast = Forecast(self.layout, self.tasks)
+            check_budget(self.study, forecast)
             self.stale = {task.step.name for task in forecast.stale}
             self.news = Announcement(forecast)
             if self.role == "driver":

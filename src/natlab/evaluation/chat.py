@@ -92,7 +92,9 @@ class Chat:
         """
         if self.takes_temperature is False:
             temperature = None
-        chosen = settings | ({} if temperature is None else {"temperature": temperature})
+        chosen = dict(settings)
+        if temperature is not None:
+            chosen["temperature"] = temperature
         for attempt in range(self.retries + 1):
             if not self._may_send():
                 return None

@@ -90,6 +90,17 @@ class GembaOptions:
         if not self.temperatures or not all(0 <= value <= 2 for value in self.temperatures):
             raise ValueError("temperatures must list one or more numbers from 0 to 2")
 
+    def question(self) -> "GembaOptions":
+        """Only what bears on a sentence's score, and not how many are sent, or how."""
+        return GembaOptions(
+            model=self.model,
+            base_url=self.base_url,
+            use_reference=self.use_reference,
+            temperatures=self.temperatures,
+            max_tokens=self.max_tokens,
+            language_names=self.language_names,
+        )
+
 
 def _url(options: GembaOptions) -> str:
     url = options.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
@@ -121,7 +132,9 @@ def language_name(code: str, names: dict[str, str]) -> str:
         return known[code]
     if base in known or is_real(code):
         return (known.get(base) or english_name(code)) + f" ({code})" * (code != base)
-    logging.warning(f"GEMBA has no name for the language '{code}'. Give one in language_names.")
+    logging.getLogger(__name__).warning(
+        f"GEMBA has no name for the language '{code}'. Give one in language_names."
+    )
     return f"the language with the code '{code}'"
 
 

@@ -64,7 +64,8 @@ def _judges(plan: Plan) -> Iterator[Task]:
             "result": layout.result(metric),
         }
         if metric == "gemba" and entry.gemba:
-            yield Task(Gemba(**of, options=entry.gemba, source=entry.source, target=entry.target))
+            of |= {"source": entry.source, "target": entry.target}
+            yield Task(Gemba(**of, question=entry.gemba.question(), options=entry.gemba))
         else:
             kind, options = Comet if metric == "comet" else Bleurt, getattr(entry, metric)
             yield Task(kind(**of, model=_model(options.model), options=options))

@@ -2,28 +2,17 @@
 judged once."""
 
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
-from natlab.errors import UserError
-from natlab.evaluation.cache import Segment
 from natlab.evaluation.gemba import GembaOptions, gemba_scores
-from natlab.evaluation.measure import Key, Measured, save_measures
+from natlab.evaluation.judging import Scorer, judge_all
+from natlab.evaluation.measure import save_measures
 from natlab.evaluation.neural import NeuralOptions, neural_scores
 from natlab.stages.base import Incidental, Job, OfSystem, Output
 from natlab.stages.gpus import claim_cards
-
-
-def _segments(text: Path, test: TextSet) -> Iterator[Segment]:
-    lines = list(read_lines(text))
-    if len(lines) != len(test):
-        raise UserError(f"{text} has {len(lines):,} translations for {len(test):,} sentences.")
-    for index, line in enumerate(lines):
-        reference = test.references[0][index] if test.references else None
-        yield Segment(test.sources[index] if test.sources else None, reference, line)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,21 +23,15 @@ class Judge(Job):
     cache: Incidental[Path]
     result: Output
 
-    def judge_all(self, judge: Callable[[list[Segment]], tuple[list, str]]) -> dict[Key, Measured]:
+    def save_scores(self, judge: Scorer, use_reference: bool = True) -> None:
         loaded = {name: TextSet.load(folder) for name, folder in self.tests.items()}
-        groups = [list(_segments(text, loaded[test])) for _, test, text in self.texts]
-        scores, signature = judge([segment for group in groups for segment in group])
-        metric, remaining, measures = self.rule, iter(scores), {}
-        for (system, test, _), group in zip(self.texts, groups, strict=True):
-            mine = [next(remaining) for _ in group]
-            if missing := mine.count(None):
+        outputs = [(loaded[test], list(read_lines(text))) for _, test, text in self.texts]
+        keys = [(system, test, self.rule) for system, test, _ in self.texts]
+        found = dict(zip(keys, judge_all(outputs, judge, use_reference), strict=True))
+        for (system, test, metric), measured in found.items():
+            if missing := (~measured.present).sum():
                 logging.warning(f"{metric} has no score for {missing} lines of {system} on {test}.")
-            measures[system, test, metric] = Measured.of("mean", mine, signature)
-        if scores and all(found is None for found in scores):
-            raise UserError(
-                f"No answer of the judge held a score ({signature}). Try another model."
-            )
-        return measures
+        save_measures(self.result, found)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +42,7 @@ class Neural(Judge):
     def run(self) -> None:
         how = self.options, self.cache, self.place.device
         with claim_cards(self.place):
-            found = self.judge_all(lambda s: neural_scores(self.rule, s, *how))  # type: ignore[arg-type]
-        save_measures(self.result, found)
+            self.save_scores(lambda s: neural_scores(self.rule, s, *how))  # type: ignore[arg-type]
 
 
 class Comet(Neural):
@@ -75,14 +57,11 @@ class Bleurt(Neural):
 class Gemba(Judge):
     """Ask a language model to judge every translation that it has not judged before."""
 
-    options: GembaOptions
+    question: GembaOptions  # the options that bear on a score
+    options: Incidental[GembaOptions]
     source: str
     target: str
 
     def run(self) -> None:
         how = self.source, self.target, self.options, self.cache
-        found = self.judge_all(lambda segments: gemba_scores(segments, *how))
-        for key, judged in found.items():
-            missing = (~judged.present).sum()
-            found[key] = replace(judged, signature=f"{judged.signature}|missing:{missing}")
-        save_measures(self.result, found)
+        self.save_scores(lambda s: gemba_scores(s, *how), self.options.use_reference)
