@@ -11,15 +11,15 @@ from tempfile import TemporaryDirectory
 from benchmarks.job import Timing
 from benchmarks.process import call, one_core
 from natlab.data.bpe import learn_codes
-from natlab.data.codec import CODES, Codec
+from natlab.data.codec import CODES, VOCABULARY, Codec, Languages
 from natlab.data.read import read_lines
 from natlab.data.shards import Corpus
 from natlab.data.vocabulary import FIRST_WORD
 from natlab.files import read_json, write_lines
-from natlab.stages.encode import bpe, encode, tokenise
+from natlab.stages.encode import CodecFiles, Encode, LearnBpe, Tokenise
 
 PEER = "sacremoses | subword-nmt"
-SETTINGS = {"languages": {"source": "de", "target": "en", "text": {}}}
+LANGUAGES = Languages(source="de", target="en")
 # The sacremoses command without XML escapes: with a current click, its -x cannot turn them off.
 SACREMOSES = "from sacremoses.cli import cli; cli(default_map={'tokenize': {'xml_escape': False}})"
 # One subword-nmt for both languages, so that they share its cache as they share natlab's.
@@ -27,18 +27,29 @@ PIPELINE = f"""for side in de en; do "$0" -c "{SACREMOSES}" -l $side -j 1 -q tok
     done | "$(dirname "$0")/subword-nmt" apply-bpe -c {CODES} > pieces"""
 
 
+def _tokenise(folder: Path) -> None:
+    text, tokens, counts = folder / "text", folder / "tokens", folder / "counts"
+    Tokenise(languages=LANGUAGES, text=text, tokens=tokens, counts=counts).run()
+
+
 def ours(folder: Path) -> None:
-    tokenise(SETTINGS, folder / "text", folder / "tokens", folder / "counts")
-    encode(SETTINGS, folder / "tokens", folder / CODES, folder / "ids")
+    _tokenise(folder)
+    Encode(tokens=folder / "tokens", codec=CodecFiles.within(folder), ids=folder / "ids").run()
 
 
 def _learn(folder: Path, merges: int) -> None:
-    tokenise(SETTINGS, folder / "text", folder / "tokens", folder / "counts")
+    _tokenise(folder)
     # Learning is not timed, and from the commonest words it takes seconds.
     common = dict(Counter(read_json(folder / "counts")).most_common(merges))
     write_lines(folder / "learnt", learn_codes(common, merges))
-    settings = SETTINGS | {"codes": folder / "learnt"}
-    bpe(settings, [folder / "counts"], folder / CODES, folder / "vocabulary.json")
+    LearnBpe(
+        merges=merges,
+        given=folder / "learnt",
+        languages=LANGUAGES,
+        counts=[folder / "counts"],
+        codes=folder / CODES,
+        vocabulary=folder / VOCABULARY,
+    ).run()
 
 
 def _pieces(folder: Path) -> list[list[str]]:

@@ -16,6 +16,7 @@ class LastRun:
     overrides: dict[str, Any] = field(default_factory=dict)  # from --config
     gpu: bool = False
     began: float = 0
+    returning: list[str] = field(default_factory=list)  # measurements that only wait for a check
     steps: list[Step] = field(default_factory=list)
 
     def save(self, layout: Layout) -> None:

@@ -129,7 +129,7 @@ class Ledger:
     def restore(self, step: Step) -> bool:
         """Bring back what was set aside, if the job would make the same again."""
         kept = list(map(self.layout.aside, step.outputs))
-        if restored := self._made(step, kept):
+        if restored := all(map(Path.exists, kept)) and self._made(step, kept):
             for source, target in zip(kept, step.outputs, strict=True):
                 _move(source, target)
         return restored

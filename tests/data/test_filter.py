@@ -1,16 +1,16 @@
 import random
 from array import array
-from dataclasses import asdict
+from contextlib import chdir
 
 import pytest
+from inline import Inline
 
 from natlab.data.codec import Languages
 from natlab.data.filter import REASONS, FilterOptions, PairFilter, find_repeats
 from natlab.data.read import read_aligned, read_own_tsv
 from natlab.data.sets import TextSet
 from natlab.errors import UserError
-from natlab.files import read_json, write_json, write_lines
-from natlab.stages import filter as stages
+from natlab.files import read_json, write_lines
 
 GOOD = [
     (f"Der Mann hat {n} Hunde im Garten.", f"The man has {n} dogs in the garden.")
@@ -30,29 +30,25 @@ BAD = {
         ("Le chien court dans le jardin avec les enfants.", "The dog runs in the garden.")
     ],
 }
-LANGUAGES = Languages(source="de", target="en")
 
 
 def run(folder, pairs, shards=3, **options):
     write_lines(folder / "train.tsv", map("\t".join, pairs))
+    sets = {}
     for name, rows in [("valid", TEST[5:]), ("test", TEST[:5])]:
-        TextSet([s for s, _ in rows], [["Other."] * len(rows), [t for _, t in rows]]).save(
-            folder / name
-        )
-    files = [
-        str(folder / "test" / name) for name in ("source.txt", "reference-1.txt", "reference-2.txt")
-    ]
-    write_json(folder / "study", {"tests": {"test": {"source": files[0], "targets": files[1:]}}})
-    raw, kept, dropped = ([folder / f"{form}{n}" for n in range(shards)] for form in "rkd")
-    origin, parts = folder / "origin", {"parts": [{"tsv": folder / "train.tsv"}]}
-    stages.split(parts, folder / "valid", folder / "study", folder, raw, origin)
-    settings = {"filter": asdict(FilterOptions(**options)), "languages": asdict(LANGUAGES)}
-    for shard in range(shards):
-        stages.filter_shard(settings, raw[shard], origin, kept[shard], dropped[shard])
-    stages.account({}, dropped, origin, folder / "summary")
-    return [tuple(row) for shard in kept for row in read_own_tsv(shard)], read_json(
-        folder / "summary"
-    )
+        sources, references = zip(*rows, strict=True)
+        TextSet(sources, [["Other."] * len(rows), references]).save(folder / name)
+        source, *targets = sorted(map(str, (folder / name).iterdir()), reverse=True)
+        sets[name] = {"source": source, "target": targets}
+    study = {"name": "s", "source": "de", "target": "en", "preset": "classic", "shards": shards}
+    study |= {"train": {"tsv": "train.tsv"}, "valid": sets.pop("valid"), "tests": sets}
+    study |= {"filter": options, "systems": {"at": {"method": "at"}}}
+    with chdir(folder), Inline(study) as done:
+        corpus = done.layout.corpus("train")
+        if not done.make(corpus.filtered):
+            raise UserError(done.layout.log("filter_counts/train").read_text())
+        kept = [tuple(row) for n in range(shards) for row in read_own_tsv(corpus.shard("text", n))]
+        return kept, read_json(corpus.filtered)
 
 
 def test_every_pair_is_kept_or_counted_once(tmp_path):

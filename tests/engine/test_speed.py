@@ -12,12 +12,14 @@ from studies import ROOT
 from natlab.config import Plan, load_study
 from natlab.data.sets import TextSet
 from natlab.engine.decode import Searcher
+from natlab.engine.options import InferenceOptions
 from natlab.engine.saved import save_model
 from natlab.engine.timing import Stopwatch
 from natlab.evaluation.measure import Measured, save_measures
 from natlab.evaluation.speedup import Speedup
 from natlab.files import write_json
-from natlab.stages import speed
+from natlab.stages.speed import Speed, SpeedTable
+from natlab.stages.translate import Search
 from natlab.tables import read_table
 
 
@@ -38,17 +40,15 @@ def timed(tmp_path, codec, monkeypatch):
         for folder, method in [("model", name), ("anchor", anchor)]:
             save_model(tmp_path / folder, tiny.model(method).float(), codec, {})
         TextSet(["a b", "c d e", "f", "g h"] * (lines // 4), []).save(tmp_path / "test")
-        settings = {
-            "batch_size": 4,
-            "sentences": 0,
-            "runs": 3,
-            "threads": 1,
-            "precision": precision,
-        }
-        settings |= {"decode": decode or {}, "anchor": {"decode": {}, "precision": precision}}
-        machine = {"device": "cpu", "capture": False, "cards": [], "jobs_per_gpu": 1}
-        files = [tmp_path / "model", [], [tmp_path / "anchor"], [], [], tmp_path / "test"]
-        speed.measure(settings, *files, tmp_path / "json", machine)
+        inference = InferenceOptions(precision=precision)
+        Speed(
+            search=Search(model=tmp_path / "model", decode=decode or {}, inference=inference),
+            anchor=Search(model=tmp_path / "anchor", inference=inference),
+            test=tmp_path / "test",
+            **{"batch_size": 4, "sentences": 0, "runs": 3, "threads": 1},
+            **{"gpu": False, "capture": False},
+            result=tmp_path / "json",
+        ).run()
         return table(tmp_path, {name: tmp_path / "json"})[name]
 
     clocks = SimpleNamespace(perf_counter=lambda: clock[0], thread_time=lambda: 0)
@@ -58,12 +58,18 @@ def timed(tmp_path, codec, monkeypatch):
     return run
 
 
-def table(folder, timings, scores=None, **settings):
+def table(folder, timings, scores=None, autoregressive=()):
     measures = {(s, "t", "bleu"): Measured.of("mean", [v], "") for s, v in (scores or {}).items()}
     save_measures(folder / "scores.npz", measures)
-    usual = {"against_baseline": True, "autoregressive": [], "metric": "bleu", "twins": {}}
-    settings = usual | {"timed": [[system, "t"] for system in timings]} | settings
-    speed.compare(settings, list(timings.values()), [folder / "scores.npz"], folder / "speed.tsv")
+    SpeedTable(
+        timings=[(system, "t", file) for system, file in timings.items()],
+        results=[folder / "scores.npz"],
+        against_baseline=True,
+        autoregressive=[(system, "t") for system in autoregressive],
+        metric="bleu",
+        twins={},
+        table=folder / "speed.tsv",
+    ).run()
     return {row["system"]: row for row in read_table(folder / "speed.tsv")}
 
 
@@ -135,6 +141,10 @@ def test_the_fair_speed_up_is_over_the_fastest_at_that_is_as_good(tmp_path):
         "poor": ["shallow", 4, "greedy", 0.5],
         "best": ["", None, "", None],
     }
+    # While an AT is missing, nobody knows which is the fastest.
+    scores = {name: score for name, (*_, score) in systems.items()}
+    rows = table(tmp_path, {"at": tmp_path / "at"}, scores, autoregressive=["at", "greedy"])
+    assert [rows["at"][column] for column in columns] == ["", None, "", None]
 
 
 @pytest.mark.parametrize("name", ["default", "multi30k", "wmt16-en-ro", "wmt21-de-en"])

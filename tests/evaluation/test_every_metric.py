@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from chat_server import chat_server, completion
 
+from natlab.data.codec import Languages
 from natlab.data.sets import TextSet
 from natlab.errors import UserError
+from natlab.evaluation.gemba import GembaOptions
 from natlab.evaluation.measure import load_measures
+from natlab.evaluation.neural import NeuralOptions
 from natlab.evaluation.significance import Bootstrap
 from natlab.evaluation.surface import CHUNK
 from natlab.files import write_lines
-from natlab.stages import evaluate
+from natlab.stages.evaluate import Score
+from natlab.stages.judges import Bleurt, Comet, Gemba
 
 LINES = [f"line {n}" for n in range(50)]
 
@@ -19,7 +23,7 @@ LINES = [f"line {n}" for n in range(50)]
 def measure(tmp_path, monkeypatch):
     """Scores systems by the metric's own job. The neural models count characters."""
     monkeypatch.setattr(
-        "natlab.evaluation.neural.neural_scores",
+        "natlab.stages.judges.neural_scores",
         lambda metric, segments, *_: ([float(len(segment[2])) for segment in segments], ""),
     )
     monkeypatch.setenv("OPENAI_API_KEY", "made-up")
@@ -29,18 +33,20 @@ def measure(tmp_path, monkeypatch):
         TextSet(references, [references]).save(test)
         for name, lines in systems.items():
             write_lines(tmp_path / name, lines)
-        texts, pair = [tmp_path / name for name in systems], {"source": "de", "target": "en"}
-        settings = {"metric": metric, "translated": [(name, "t") for name in systems], **pair}
-        files = [test] * len(texts), texts, cache, result
+        texts, pair = (
+            [(name, "t", tmp_path / name) for name in systems],
+            {"source": "de", "target": "en"},
+        )
+        files = {"texts": texts, "tests": {"t": test}, "cache": cache, "result": result}
         if metric == "gemba":
-            options = {"model": "judge", "base_url": server.url}
-            evaluate.gemba(settings | {"options": options}, *files)
+            Gemba(**files, **pair, options=GembaOptions(model="judge", base_url=server.url)).run()
         elif metric in ("comet", "bleurt"):
-            machine = {"device": "cpu", "cards": [], "jobs_per_gpu": 1}
-            evaluate.neural(settings, *files, {metric: {}}, machine)
+            kind = Comet if metric == "comet" else Bleurt
+            kind(**files, model=None, options=NeuralOptions()).run()
         else:
-            settings |= {"system": texts[0].name, "test": "t", "languages": pair | {"text": {}}}
-            evaluate.score(settings, test, texts[0], result)
+            system, _, text = texts[0]
+            of = {"system": system, "test": "t", "metric": metric, "languages": Languages(**pair)}
+            Score(**of, sacrebleu="", references=test, text=text, result=result).run()
         return {key[0]: found for key, found in load_measures([result]).items()}
 
     with chat_server(lambda r: completion(None) if "refuse" in r.prompt else "80") as server:

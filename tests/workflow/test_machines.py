@@ -11,6 +11,7 @@ import pytest
 from studies import BIN, ROOT, Folder
 
 from natlab.config.file import read_yaml
+from natlab.stages.base import Place
 from natlab.stages.gpus import claim_cards
 
 
@@ -37,7 +38,7 @@ def test_jobs_spread_over_the_cards_before_sharing_one(monkeypatch, tmp_path):
     for count in (4, 1):
         with ExitStack() as jobs:
             for _ in range(count):
-                jobs.enter_context(claim_cards({"cards": ["a", "b"], "jobs_per_gpu": 2}))
+                jobs.enter_context(claim_cards(Place(cards=["a", "b"], jobs_per_gpu=2)))
                 given.append(os.environ["CUDA_VISIBLE_DEVICES"])
     assert given == ["a", "b", "a", "b", "a"]
 
@@ -47,13 +48,14 @@ def test_only_model_jobs_import_torch(tmp_path):
     report = "lambda: 'torch' in sys.modules and print('torch in', sys.argv[1])"
     spy = f"import atexit, sys\natexit.register({report})"
     (tmp_path / "sitecustomize.py").write_text(spy)
-    output = study.run(PYTHONPATH=str(tmp_path))
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    output = study.run(PYTHONPATH=path)
     # Jobs that translate are forked from a process that has it.
     assert set(re.findall(r"torch in (\w+)", output)) == {"run", "train"}
 
     study.study = {key: study.study[key] for key in ("source", "target", "tests")}
     study.study |= {"name": "b", "systems": {"x": {"outputs": {"test": "my data/test.target"}}}}
-    output = study.run(PYTHONPATH=str(tmp_path))
+    output = study.run(PYTHONPATH=path)
     assert "100.00" in output and "torch in" not in output
 
 
@@ -64,8 +66,8 @@ def test_eight_publishers_meet_an_empty_store(tmp_path):
         f"s{n}": {"outputs": {"test": "my data/test.target"}} for n in range(8)
     }
     study.run("results/tiny/report.html")
-    command = [sys.executable, "-m", "natlab.stages", "publish.publish", "--settings", "{}"]
-    command += ["--study", "results/tiny/study.json", "--receipt", "receipt", "--log", "log"]
+    command = [sys.executable, "-m", "natlab.stages", "publish.Publish"]
+    command.append("results/tiny/jobs/publish.json")
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(lambda _: subprocess.call(command, cwd=tmp_path), range(8))) == {0}
     client, runs = study.mlflow()

@@ -1,6 +1,5 @@
 """Short jobs are forked from one process, and behave as if they ran on their own."""
 
-import json
 import os
 import signal
 import subprocess
@@ -12,20 +11,28 @@ import psutil
 import pytest
 from studies import wait_for
 
+from natlab.data.codec import Languages
 from natlab.driver.nursery import nursery
 from natlab.evaluation.measure import load_measures
+from natlab.files import write_json
+from natlab.layout import Layout
+from natlab.stages.evaluate import Repetition
 from natlab.stages.handover import ADDRESS
+from natlab.stages.job import order_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the nursery is for Linux")
-LANGUAGES = {"source": "de", "target": "en", "text": {}}
+LOG = Layout("s").log("job")
 
 
 @pytest.fixture
 def job(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    settings = json.dumps({"system": "s", "test": "t", "languages": LANGUAGES})
-    command = [sys.executable, "-X", "importtime", "-m", "natlab.stages", "evaluate.repetition"]
-    command += ["--settings", settings, "--log", "log", "--result", "result.npz", "--text", "text"]
+    layout, files = Layout("s"), {"text": Path("text"), "result": Path("result.npz")}
+    job = Repetition(system="s", test="t", languages=Languages(source="de", target="en"), **files)
+    step = job.step("job")._replace(outputs=[layout.report])
+    write_json(Path("order"), order_of(job, step, layout))
+    command = [sys.executable, "-X", "importtime", "-m", "natlab.stages", "evaluate.Repetition"]
+    command.append("order")
     return lambda: subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
 
@@ -43,14 +50,14 @@ def test_a_job_gives_the_same_result_without_importing_anything(job):
         process = job()
         assert "numpy" not in process.communicate()[1] and process.returncode == 0
     assert load_measures([Path("result.npz")])["s", "t", "repeat_adjacent"].over() == alone > 0
-    assert "finished" in Path("log").read_text() and ADDRESS not in os.environ
+    assert "finished" in LOG.read_text() and ADDRESS not in os.environ
 
 
 def test_an_error_reaches_the_screen_the_log_and_the_status(job):
     with nursery():
         process = job()
         assert "ERROR: " in process.communicate()[1] and process.returncode == 1
-    assert "ERROR: " in Path("log").read_text()
+    assert "ERROR: " in LOG.read_text()
 
 
 def test_a_job_runs_by_itself_if_the_nursery_is_gone(job, monkeypatch):
@@ -65,7 +72,7 @@ def test_the_command_and_its_copy_end_together(job, victim):
     os.mkfifo("text")  # which it waits to read for ever
     with nursery():
         process = job()
-        wait_for(Path("log").exists, process)
+        wait_for(LOG.exists, process)
         (copy,) = copies()
         os.kill(process.pid if victim == "command" else copy.pid, signal.SIGKILL)
         said = process.communicate(timeout=60)[1]  # the copy holds this pipe too

@@ -3,30 +3,24 @@
 import json
 import subprocess
 import sys
-from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 import tiny
 import torch
+from inline import made
 from studies import ROOT, Folder
 
-from natlab.config import Plan, Study
-from natlab.data.codec import CODES, VOCABULARY, Codec
+from natlab.data.bpe import Bpe
+from natlab.data.codec import CODES, Codec
 from natlab.data.read import read_own_tsv
-from natlab.data.sets import TextSet
 from natlab.data.synthetic import generate
 from natlab.engine.journal import read_journal, select
 from natlab.engine.train import Trainer
 from natlab.evaluation.measure import load_measures
 from natlab.evaluation.surface import Scorer
-from natlab.files import digest, write_json
+from natlab.files import digest
 from natlab.publish import overview
 from natlab.publish.results import Results
-from natlab.stages import encode, evaluate, train
-from natlab.stages import filter as filters
-
-MACHINE = {"device": "cpu", "capture": False, "cards": [], "jobs_per_gpu": 1, "batch_size": 8}
 
 
 @pytest.fixture
@@ -35,44 +29,23 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr("natlab.engine.device._tune_cpu", lambda: None)  # it outlasts a test
     folder = Folder(tmp_path)
     folder.study |= {"train": folder.corpus("train", 20), "valid": folder.corpus("valid", 2)}
-    folder.study["training"] |= {"updates": 4, "batch_tokens": 64}
-    folder.study["bpe"] = {"merges": 30}
+    folder.study["training"] |= {"updates": 4, "batch_tokens": 64, "checkpoint_seconds": 0}
+    folder.study |= {"bpe": {"merges": 30}, "shards": 1, "preset": "classic"}
     return folder
 
 
 def prepare(folder):
-    study = Study(folder.study)
-    layout, corpus = study.layout, study.layout.corpus("train")
-    raw, dropped, text, tokens, counts, ids = (
-        corpus.shard(form, 0) for form in ("raw", "dropped", "text", "tokens", "counts", "ids")
-    )
-    settings = {"parts": study.corpora["train"], "languages": asdict(study.languages)}
-    settings |= {"filter": asdict(study.entry.filter), **asdict(study.entry.bpe)}
-    write_json(layout.settings, Plan(study).resolved())
-    TextSet.read(study.valid).save(layout.valid)
-    filters.split(settings, layout.valid, layout.settings, layout.store, [raw], corpus.origin)
-    filters.filter_shard(settings, raw, corpus.origin, text, dropped)
-    encode.tokenise(settings, text, tokens, counts)
-    encode.bpe(settings, [counts], layout.data / CODES, layout.data / VOCABULARY)
-    encode.encode(settings, tokens, layout.data / CODES, ids)
-    encode.summarise(settings, [ids], corpus.summary)
-    return study
+    return made(folder.study, "results/tiny/data/corpora/train/corpus.json").study
 
 
 def trained(folder):
-    study = prepare(folder)
-    layout, corpus, settings = study.layout, study.layout.corpus("train"), study.recipes["at"]
-    settings = {k: v for k, v in asdict(settings).items() if k not in ("corpus", "teacher")}
-    del settings["training"]["checkpoint_seconds"]
-    inputs = corpus.summary, [corpus.shard("ids", 0)], layout.data / CODES, layout.valid, []
-    train.train(settings, *inputs, layout.store, layout.system("at").model, MACHINE, 0, 1)
-    return layout
+    return made(folder.study, "results/tiny/systems/at/model").layout
 
 
 def crash(folder, monkeypatch):
     """In the third update, with the second saved."""
     update = Trainer.update
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch, pytest.raises(AssertionError):
         patch.setattr(Trainer, "update", lambda t: 1 / (2 - t.progress.update) and update(t))
         trained(folder)
 
@@ -87,7 +60,7 @@ def test_odd_line_breaks_keep_pairs_aligned_through_bpe_and_back(folder):
     folder.study["train"] = folder.corpus("train", pairs)
     layout = prepare(folder).layout
     codec, rows = Codec(layout.data), read_own_tsv(layout.corpus("train").shard("text", 0))
-    assert codec.bpe.ranks
+    assert Bpe(layout.data / CODES).ranks
     assert [[codec.vocabulary.tokens(codec.encode(side)) for side in row] for row in rows] == [
         [["ab", "ab", str(n)], [str(n), "cd", "cd"]] for n in range(len(breaks))
     ]
@@ -149,10 +122,8 @@ def test_validation_and_test_bleu_both_split_chinese(folder, monkeypatch):
     layout = trained(folder)
     assert signatures and all("|tok:zh|" in signature for signature in signatures)
 
-    settings = {"system": "at", "test": "t", "metric": "bleu"}
-    settings["languages"] = asdict(Study(folder.study).languages)
-    evaluate.score(settings, layout.valid, Path("my data/valid.target"), Path("bleu.npz"))
-    assert "|tok:zh|" in load_measures([Path("bleu.npz")])["at", "t", "bleu"].signature
+    made(folder.study, result := layout.system("at").result("bleu", "test"))
+    assert "|tok:zh|" in load_measures([result])["at", "test", "bleu"].signature
 
 
 BARE = """

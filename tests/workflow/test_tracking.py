@@ -27,6 +27,10 @@ def own_variables(monkeypatch):
     kept = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
     kept |= {"MLFLOW_DISABLE_TELEMETRY": "true", "no_proxy": "127.0.0.1"}
     monkeypatch.setattr(os, "environ", kept)
+    # MLflow keeps a connection for each URI, and natlab's is relative to the working folder.
+    monkeypatch.setattr(
+        store, "_local_uri", lambda path=store.DATABASE: f"sqlite:///{path.resolve()}"
+    )
 
 
 @pytest.fixture

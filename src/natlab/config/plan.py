@@ -8,7 +8,7 @@ from natlab.config.evaluations import Surface
 from natlab.config.study import Study
 from natlab.data.parts import has_reference, has_source
 
-FORMAT = 1  # of study.json
+FORMAT = 2  # of study.json; the results beside one of version 1 have no receipts
 SURFACE = get_args(Surface)
 Pair = tuple[str, str]  # a system and a test set
 

@@ -19,7 +19,7 @@ from natlab.driver.budget import check_budget
 from natlab.driver.forecast import Forecast
 from natlab.driver.nursery import nursery
 from natlab.driver.owner import check_owner, note_owner
-from natlab.driver.settle import changed_systems, settle, write_orders, write_plan
+from natlab.driver.settle import returning, settle, write_orders, write_plan
 from natlab.driver.signals import Stopping
 from natlab.driver.slurm import cancel_left_over
 from natlab.driver.unfinished import write_what_has_finished
@@ -79,6 +79,7 @@ class Run:
         """Find what is out of date, and put it aside."""
         self.tasks, self.stale = tasks_of(self.plan, gpu), set[str]()
         self.news: Announcement | None = None
+        self.watcher: Any = None
         if self.role == "job":
             return
         with _stopping_on_error():
@@ -90,14 +91,26 @@ class Run:
             self.stale = {task.step.name for task in forecast.stale}
             self.news = Announcement(forecast)
             if self.role == "driver":
-                self.changed = changed_systems(forecast, self.study)
-                settle(forecast, forecast.stale)
-                write_orders(self.layout, self.tasks)
-                run = LastRun(
-                    study=self.study.values, overrides=self.overrides, gpu=gpu, began=time.time()
-                )
-                write_plan(self.plan, self.tasks, run)
-                note_owner(self.file, self.layout)
+                self._settle(forecast, gpu)
+
+    def _settle(self, forecast: Forecast, gpu: bool) -> None:
+        run = LastRun(
+            study=self.study.values,
+            overrides=self.overrides,
+            gpu=gpu,
+            began=time.time(),
+            returning=returning(forecast),
+        )
+        settle(forecast, forecast.stale)
+        write_orders(self.layout, self.tasks)
+        write_plan(self.plan, self.tasks, run)
+        note_owner(self.file, self.layout)
+        if any(task.wanted for task in forecast.stale):  # even if no job of this run will start
+            self.watch()
+
+    def watch(self) -> None:
+        command = [sys.executable, "-m", "natlab.stages.watcher", str(self.layout.settings)]
+        self.watcher = self.watcher or subprocess.Popen(command, stdin=subprocess.PIPE)
 
     def announce(self, targets: Iterable[str]) -> None:
         """Once."""
@@ -130,8 +143,7 @@ class Run:
         if not job_name:
             self.helpers.enter_context(nursery())
         self.stopping = self.helpers.enter_context(Stopping())
-        command = [sys.executable, "-m", "natlab.stages.watcher", str(self.layout.settings)]
-        self.watcher = subprocess.Popen([*command, *self.changed], stdin=subprocess.PIPE)
+        self.watch()
 
     def _count_jobs(self, record: logging.LogRecord) -> bool:
         """Take Snakemake's count of finished jobs for the bar, in place of a line for each."""

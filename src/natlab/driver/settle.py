@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import replace
 
-from natlab.config import Plan, Study
+from natlab.config import Plan
 from natlab.driver.forecast import Forecast
 from natlab.files import canonical, remove, write_json
 from natlab.jobs import Task
@@ -17,15 +17,14 @@ from natlab.stages.train import Train
 from natlab.tables import COLUMNS
 
 
-def changed_systems(forecast: Forecast, study: Study) -> list[str]:
-    """Those that have left the study, and those whose scores may not come back as they were."""
-    before = optional_json(study.layout.settings) or {"systems": {}}
-    changed = [name for name in before["systems"] if name not in study.systems]
-    for task in forecast.stale:
-        if isinstance(task.job, Measurement):
-            earlier = forecast.earlier_outputs(task)
-            changed += [task.job.system] * (any(earlier) and earlier != forecast.outputs(task))
-    return list(dict.fromkeys(changed))
+def returning(forecast: Forecast) -> list[str]:
+    """The measurements that are put aside only to come back as they are."""
+    return [
+        str(forecast.layout.aside(task.job.result))
+        for task in forecast.stale
+        if isinstance(task.job, Measurement)
+        and forecast.earlier_outputs(task) == forecast.outputs(task)
+    ]
 
 
 def settle(forecast: Forecast, stale: Iterable[Task]) -> None:

@@ -1,5 +1,6 @@
 """The tables and the report of a study that has failed, has been stopped or is still running."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from natlab.config import Plan, Study, load_study
 from natlab.driver.forecast import Forecast
 from natlab.driver.owner import check_owner
 from natlab.driver.settle import settle, write_plan
+from natlab.driver.upgrade import is_old
 from natlab.errors import UserError
 from natlab.jobs import Task, tasks_of
 from natlab.last_run import LastRun
@@ -56,10 +58,14 @@ def report_now(file: Path) -> Path:
     study = load_study(file)
     layout, last = study.layout, LastRun.load(study.layout)
     check_owner(file, study)
-    if not last.steps:
-        if layout.report.exists():  # an earlier release's, which stays until the study is run
-            return layout.report
-        raise UserError(f"There is nothing to report in {layout.root}. Run the study here first.")
+    if not layout.settings.exists():
+        raise UserError(f"There is nothing in {layout.root}. Run the study in this folder first.")
+    if is_old(layout):
+        logging.warning(
+            "An earlier release made these results, and did not record what from. Run the study "
+            "to check them; it will find its weights in the store."
+        )
+        return layout.report
     try:
         with FileLock(layout.lock).acquire(blocking=False):
             _report_at_rest(load_study(file, last.overrides) if last.overrides else study, last)
@@ -75,5 +81,5 @@ def _report_at_rest(study: Study, last: LastRun) -> None:
     if not forecast.ledger.has(plan.layout.report):
         # Models and translations stay where they are: only a run replaces them.
         settle(forecast, [task for task in forecast.stale if isinstance(task.job, Report)])
-        write_plan(plan, forecast.tasks, replace(last, study=study.values))
+        write_plan(plan, forecast.tasks, replace(last, study=study.values, returning=[]))
         write_what_has_finished(plan.layout, forecast.tasks, judges=False)

@@ -6,10 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from natlab.config import Study
+from natlab.config.plan import FORMAT
 from natlab.engine.options import InferenceOptions
 from natlab.errors import UserError
-from natlab.files import digest, fingerprint, read_json, replacing, write_json
+from natlab.files import check_format, digest, fingerprint, read_json, replacing, write_json
 from natlab.layout import TRAIN, Layout
+from natlab.publish.results import optional_json
 from natlab.stages.base import defaults
 from natlab.stages.trainings import CODE, stored_trainings
 from natlab.stages.translate import Distil, Search
@@ -18,10 +20,17 @@ from natlab.user_code import UserCode
 SHA256 = 64  # characters
 
 
+def is_old(layout: Layout) -> bool:
+    found = (optional_json(layout.settings) or {}).get("format", FORMAT)
+    if found != 1:
+        check_format(found, FORMAT, layout.settings)
+    return bool(found == 1)
+
+
 def upgrade(study: Study, whole: bool) -> None:
     """Unless `whole`, as in a dry run, it only adds to the store."""
     layout = study.layout
-    if layout.run.exists() or not layout.settings.exists():
+    if not is_old(layout):
         return
     if study.recipes and "preset" not in study.values:
         print(

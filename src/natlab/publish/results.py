@@ -30,7 +30,7 @@ class Results:
         self.listed = [name for name, system in self.systems.items() if not system.get("repeats")]
         run = LastRun.load(self.layout)
         self.began, self.steps, self.ledger = run.began, run.steps, Ledger(self.layout, run.steps)
-        self.has = self.ledger.has
+        self.has, self._returning = self.ledger.has, run.returning
         self._tables: dict[str, list[Row]] = {}
 
     @cached_property
@@ -38,6 +38,10 @@ class Results:
         """Whether all that the report needs is there."""
         report = self.ledger.makers.get(self.layout.report)
         return bool(report and all(map(self.has, report.inputs)))
+
+    @property
+    def returning(self) -> list[Path]:
+        return list(filter(Path.exists, map(Path, self._returning)))
 
     def json(self, path: Path) -> Any:
         return read_json(path) if self.has(path) else None

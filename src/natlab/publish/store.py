@@ -71,6 +71,10 @@ def owner(configured: str | None) -> str:
     return fingerprint(home, folder)
 
 
+def exists(configured: str | None) -> bool:
+    return bool(given_uri(configured)) or DATABASE.exists()
+
+
 def destination(configured: str | None) -> tuple[str | None, str]:
     return given_uri(configured), owner(configured)
 
@@ -103,7 +107,7 @@ def connect(configured: str | None) -> "tuple[MlflowClient, str | None]":
     os.environ.update(ENVIRONMENT | dict(os.environ))
     from mlflow import MlflowClient
 
-    if not (given_uri(configured) or DATABASE.exists()):
+    if not exists(configured):
         # MLflow cannot finish a database that a kill cut short.
         with replacing(DATABASE) as partial:
             MlflowClient(_local_uri(partial)).search_experiments()

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from natlab.engine.journal import select
 from natlab.errors import UserError
+from natlab.evaluation.measure import load_measures, score_rows
 from natlab.files import digest, fingerprint
 from natlab.provenance import provenance
 from natlab.publish import store
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 SYSTEM, IDENTITY, OWNER = "natlab.system", "natlab.identity", "natlab.owner"
 KEPT = "kept_checkpoints"  # the updates of those that the model is the mean of
 MOST_RUNS = 50_000  # that one search can give
+GATHERED = ("comet", "bleurt", "gemba", "mqm_per_segment")
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on the runs
 CURVES = {"loss": "train", "validation": "valid"}  # journal events, and their metrics' prefixes
 
@@ -82,13 +84,27 @@ class Publisher:
         query += f" and tags.`{SYSTEM}` = '{system}'" if system else ""  # names hold no quotes
         return list(self.client.search_runs([self.experiment], query, view, MOST_RUNS))
 
-    def withdraw(self, systems: Collection[str]) -> None:
-        """Move these systems' runs to MLflow's bin, with the runs of those that left the study."""
+    def _withdraw(self, stays: "Callable[[str, Run], bool]") -> None:
         from mlflow.entities import ViewType
 
         for run in self._runs(ViewType.ACTIVE_ONLY):
-            if (system := run.data.tags[SYSTEM]) in systems or system not in self.results.systems:
+            if (system := run.data.tags[SYSTEM]) not in self.results.systems or not stays(
+                system, run
+            ):
                 self.client.delete_run(run.info.run_id)
+
+    def withdraw_stale(self) -> None:
+        """Move to MLflow's bin each run with a score that is not current, or about to be again.
+        The metrics that take all systems at once wait for any one, so they are passed over."""
+        measures = self.results.measures | load_measures(self.results.returning)
+        held = {(s, safe_key(m, test)): round(v, 4) for s, test, m, v, _ in score_rows(measures)}
+        others = tuple(f"{name}/" for name in [*COLUMNS, *GATHERED])
+
+        def stays(system: str, run: "Run") -> bool:
+            scores = (item for item in _numbers_of(run).items() if not item[0].startswith(others))
+            return all(held.get((system, key)) == value for key, value in scores)
+
+        self._withdraw(stays)
 
     def _run(self, system: str, fits: "Callable[[Run], bool]") -> "Run":
         """The system's run. MLflow can change no parameter and take back no number or file. So a
@@ -164,7 +180,7 @@ class Publisher:
         """Make the experiment show what is current, and nothing else. Returns each run's id."""
         results, translated = self.results, dict(self.results.translated)
         shown = [s for s in results.systems if s in translated or results.journals.get(s)]
-        self.withdraw(results.systems.keys() - shown)
+        self._withdraw(lambda system, run: system in shown)
         return {system: self.everything(system) for system in shown}
 
     def _files(self, system: str, tests: list[str]) -> dict[str, list[Path]]:

@@ -1,4 +1,4 @@
-"""Keeping MLflow in step with a run: `python -m natlab.stages.watcher STUDY [CHANGED_SYSTEM...]`.
+"""Keeping MLflow in step with a run: `python -m natlab.stages.watcher STUDY`.
 
 It is a process of its own, so that a stalled server stalls nothing else. It ends when its standard
 input closes, and so never outlives the driver.
@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from natlab.errors import UserError
+from natlab.publish import store
 from natlab.publish.results import Results
 from natlab.publish.tracking import publishing
 from natlab.stages.job import logging_to
@@ -19,12 +20,12 @@ SECONDS_BETWEEN_UPDATES = 5
 
 
 class Watcher:
-    def __init__(self, study: Path, changed: list[str]) -> None:
-        self.study, self.changed = study, changed
+    def __init__(self, study: Path) -> None:
+        self.study, self.checked = study, not store.exists(Results(study).study["tracking_uri"])
         self.sent: dict[str, tuple[float, str]] = {}
 
     def update(self, ended: bool = False, failed: bool = False) -> None:
-        """Take back the scores of what has changed, and send training curves as they grow. After
+        """Take back the scores that no longer hold, and send training curves as they grow. After
         a failure the last rule will not come, so send the systems that did finish."""
         results = Results(self.study)
         now = {
@@ -33,17 +34,17 @@ class Watcher:
             if events and events[-1]["time"] > results.began
         }
         grown = [system for system in now if now[system] != self.sent.get(system)]
-        if not (self.changed or grown or failed) or results.has(results.layout.published):
+        if (self.checked and not grown and not failed) or results.has(results.layout.published):
             return
         try:
             with publishing(results) as publisher:
-                if self.changed:
-                    publisher.withdraw(self.changed)
+                if not self.checked:
+                    publisher.withdraw_stale()
                 for system in grown:
                     publisher.curves(system, now[system][1])
                 if failed:
                     publisher.study()
-            self.changed, self.sent = [], now
+            self.checked, self.sent = True, now
         except UserError as error:
             logging.info(error)
 
@@ -51,7 +52,7 @@ class Watcher:
 if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the driver says when to stop
-    watcher = Watcher(Path(sys.argv[1]), sys.argv[2:])
+    watcher = Watcher(Path(sys.argv[1]))
     with logging_to(Results(watcher.study).layout.log("watch")):
         watcher.update()
         while not select.select([sys.stdin], [], [], SECONDS_BETWEEN_UPDATES)[0]:
