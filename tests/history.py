@@ -100,11 +100,11 @@ START["training"] |= {"precision": "fp32", "checkpoint_seconds": 0}
 
 
 class Project:
-    def __init__(self, path, chance):
+    def __init__(self, path, chance=None):
         self.path, self.chance, self.story = path, chance, []
         self.study, self.versions = copy.deepcopy(START), dict.fromkeys([*FILES, "scale"], 0)
         self.left = {}  # each folder that was copied from, with a hash of all that it held
-        for name in chance.sample("bcd", chance.randint(1, 2)):
+        for name in chance.sample("bcd", chance.randint(1, 2)) if chance else []:
             self.study["systems"][name] = chance.choice(SYSTEMS)
         self.write(path)
 

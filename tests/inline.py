@@ -11,10 +11,10 @@ from natlab.stages.job import name_of, run_job
 class Inline(Run):
     """Of the study in the working folder."""
 
-    def __init__(self, study=None):
+    def __init__(self, study=None, file="study.yaml"):
         if study:
-            Path("study.yaml").write_text(json.dumps(study))
-        super().__init__([Path("study.yaml")], {}, "driver")
+            Path(file).write_text(json.dumps(study))
+        super().__init__([Path(file)], {}, "driver")
         self.prepare(gpu=False)
         self.makers = {path: task for task in self.tasks for path in task.step.outputs}
         self.done, self.ran = {}, []

@@ -53,6 +53,9 @@ class Folder:
         }
         self.study["training"] |= {"validate_every": 30, "precision": "fp32"}
 
+    def move(self, path):
+        self.path, self.results = self.path.rename(path), path / "results" / "tiny"
+
     def corpus(self, name, pairs):
         pairs = generate(name, pairs, 1) if isinstance(pairs, int) else pairs
         files = {side: f"my data/{name}.{side}" for side in ("source", "target")}

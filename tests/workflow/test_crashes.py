@@ -58,7 +58,7 @@ def test_kills_at_random_moments_change_nothing(tmp_path, unbroken, kills):
 
     for moment in sorted(rng.uniform(0, 0.95) for _ in range(kills)):
         started, process = time.time(), study.start()
-        began = study.results / ".began"
+        began = study.results / ".run.json"
         wait_for(lambda t=started: began.exists() and began.stat().st_mtime > t - 0.01, process)  # noqa: B023
         wait_for(lambda moment=moment: progress() >= moment, process)
         time.sleep(rng.uniform(0, 0.3))

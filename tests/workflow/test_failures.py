@@ -126,7 +126,7 @@ def test_results_follow_the_files_and_settings_and_leave_nothing_stale(study):
         == study.mlflow()[1]["x"].data.metrics["bleu/test"]
         == 100
     )
-    assert not (study.results / "lengths.tsv").exists() and not (study.results / "export").exists()
+    assert (study.results / "lengths.tsv").exists() and (study.results / "export").exists()
 
     study.study["metrics"] = ["bleu"]
     study.run()

@@ -2,12 +2,15 @@
 
 import copy
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
-from studies import BIN, ROOT, Folder
+from history import everything, runs_in_mlflow
+from studies import BIN, ROOT, Folder, wait_for
 
 import natlab
 from natlab.data.read import read_lines
@@ -184,18 +187,71 @@ def test_a_new_test_set_hides_no_other_change(study):
     assert study.jobs()["train"] == 1
 
 
-def test_a_new_test_set_and_a_touched_corpus_retrain_nothing(study):
+def test_a_new_test_set_and_a_corpus_saved_again_retrain_nothing(study):
     before, kept = trainings(study), digest(study.results / "store/distilled")
     study.study["tests"]["late"] = study.corpus(
         "late", generate("train", 7, 1) + generate("late", 3, 1)
     )
+    study.study["filter"]["held_out"] = ["test"]
     assert not {"split", "filter", "train", "distil"} & set(study.jobs())
-    # Touched, and saved again as Windows would: every data rule reruns.
+    # Saved again as Windows would.
     file = study.path / "my data/train.source"
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
-    assert "7 lines of the test set late are in the training data" in study.run()
+    assert "7 sources of the test set late are in the training data" in study.run()
     assert trainings(study) == before and digest(study.results / "store/distilled") == kept
-    assert "7 of the 10 lines of late" in (study.results / "report.html").read_text()
+    assert "7 of the 10 sources of late" in (study.results / "report.html").read_text()
+
+
+def test_without_snakemakes_records_and_under_any_dates_just_what_changed_is_redone(study):
+    shutil.rmtree(study.path / ".snakemake")
+    for number, path in enumerate(sorted(study.results.rglob("*"))):
+        os.utime(path, (date := 10**9 + number * 7919 % 1000, date), follow_symlinks=False)
+    study.study["systems"]["refine"]["training"] = {"lr": 0.01}
+    study.study["systems"]["at"]["decode"] = {"beam": 2}
+    study.study["systems"]["rough"]["outputs"]["test"] = "my data/test.source"
+    jobs = study.jobs()
+    assert [jobs.pop(rule) for rule in ("train", "translate", "import_outputs")] == [1, 2, 1]
+    assert set(jobs) == {"score", *AFTER_SCORING} and study.scores()
+
+
+def test_a_forced_rule_is_followed_by_all_that_reads_it(study):
+    assert set(study.jobs("-R", "score")) == {"score", "scores", "significance", "lengths"} | {
+        "report",
+        "publish",
+    }
+
+
+def test_a_copy_leaves_the_original_alone_and_its_artifacts_open(study, tmp_path):
+    held, other = everything(study.path), copy.copy(study)
+    other.path = shutil.copytree(study.path, tmp_path / "copy", symlinks=True)
+    other.move(tmp_path / "what? 100%41 #1")
+    assert "Nothing to be done" in other.run()
+    other.corpus("test", [(source, target[2:]) for source, target in generate("test", 20, 1)])
+    other.run()
+    assert everything(study.path) == held and list(tmp_path.iterdir()) == [other.path]
+    assert other.scores()["rough", "test", "bleu"] != study.scores()["rough", "test", "bleu"]
+    for _, artifacts in runs_in_mlflow(other.path).values():
+        assert artifacts.is_relative_to(other.path)
+        assert digest(artifacts / "tables/scores.tsv") == digest(other.results / "scores.tsv")
+
+
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
+def test_a_signal_to_the_command_alone_stops_its_jobs_and_leaves_no_old_score(study, number):
+    before = study.scores()
+    study.study["systems"]["refine"]["training"] = {"updates": 10**6, "patience": 0}
+    process = study.start()
+    wait_for(lambda: select(read_journal(study.journal("refine")), "loss")[6:], process)
+    wait_for(lambda: read_journal(study.journal("refine"))[0]["updates"] > 60, process)
+    process.send_signal(number)
+    output = process.communicate(timeout=200)[0]
+    assert read_journal(study.journal("refine"))[-1]["event"] == "interrupted"
+    assert re.search(r"\nrefine +raw +stopped at update", output) and "Traceback" not in output
+    assert study.scores() == {key: row for key, row in before.items() if key[0] != "refine"}
+    runs = study.mlflow()[1]
+    assert runs["refine"].info.status == "KILLED" and "bleu/test" not in runs["refine"].data.metrics
+    assert "bleu/test" in runs["at"].data.metrics
 
 
 def test_a_changed_setting_starts_afresh_and_reverting_it_is_free(study):
@@ -217,7 +273,7 @@ def test_twelve_shards_distil_in_order_with_a_brought_teacher(study):
         "old": {"trained": teacher},
         "nat": {"method": "nat", "distil_from": "old"},
     }
-    study.run("results/again/data/distilled/old")
+    study.run("results/again/data/distilled/old/target.txt")
     merged, source = (
         study.path / "results/again/data/distilled/old",
         study.path / "my data/few.source",
