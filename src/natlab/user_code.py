@@ -49,8 +49,8 @@ def _meaning(node: Any) -> Any:
         return [_meaning(item) for item, skip in zip(node, idle, strict=True) if not skip]
     if not isinstance(node, ast.AST):
         return repr(node)
-    fields = {k: _meaning(v) for k, v in ast.iter_fields(node) if v is not None and v != []}
-    return [type(node).__name__, fields]
+    fields = {k: _meaning(v) for k, v in ast.iter_fields(node) if v is not None}
+    return [type(node).__name__, {name: value for name, value in fields.items() if value}]
 
 
 def _imported(source: Source, module: str) -> Iterator[str]:

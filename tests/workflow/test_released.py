@@ -1,13 +1,11 @@
 """A study made by the released code goes on under the present code."""
 
-import io
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -29,7 +27,7 @@ def released(tmp_path_factory):
     found = subprocess.run(command, cwd=ROOT, capture_output=True)
     if found.returncode:
         pytest.skip(f"this checkout lacks the commit {RELEASED}")
-    tarfile.open(fileobj=io.BytesIO(found.stdout)).extractall(folder, filter="tar")
+    subprocess.run(["tar", "-x"], cwd=folder, input=found.stdout, check=True)
     return {"PYTHONPATH": str(folder / "src")}
 
 

@@ -12,7 +12,7 @@ from inline import Inline, made
 
 from natlab import load
 from natlab.driver.unfinished import write_what_has_finished
-from natlab.engine.journal import read_journal, select
+from natlab.engine.journal import Journal
 from natlab.engine.train import Trainer
 from natlab.errors import UserError
 from natlab.files import read_json, write_lines
@@ -219,10 +219,7 @@ def publish(monkeypatch):
 
 def test_mlflow_shows_the_kept_models_bleu_and_nothing_that_has_left(study, publish):
     journal = (RESULTS / "systems/at/journal.jsonl").resolve()
-    journal.write_text(
-        journal.read_text().replace('"bleu": 0.0, "averaged"', '"bleu": 50.6, "averaged"')
-    )
-    assert select(read_journal(journal), "finished")[0]["bleu"] == 50.6
+    Journal(journal).write("finished", 4, bleu=50.6, averaged=[2, 4])
     _, first = publish(study)
     assert runs_in_mlflow(Path())["at"][0]["valid/bleu"] == 50.6
 

@@ -111,7 +111,7 @@ class Reasons:
                 elif isinstance(maker.job, HeldOut):
                     own.append("other pairs are held out")
         # The job may give what it gave before, as after saving a file with other line ends.
-        return reasons + [f"{reason}, if that changes its data" for reason in own]
+        return reasons + [f"{reason}, if that changes its data" for reason in own] or [UNSURE]
 
 
 class Announcement:

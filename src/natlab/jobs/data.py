@@ -79,10 +79,10 @@ def _filtering(study: Study, name: str, parts: list[Part]) -> Iterator[Task]:
         found=corpus.held_out,
     )
     yield Task(held_out, corpus=name)
+    options = replace(options, held_out=True, held_out_sources=False)  # these have now acted
     for shard in range(study.entry.shards):
         job = Filter(
-            # These three act in the jobs before and after.
-            filter=replace(options, held_out=True, held_out_sources=False, max_dropped=1),
+            filter=replace(options, max_dropped=1),  # which acts on the counts
             languages=study.languages,
             raw=corpus.shard("raw", shard),
             origin=corpus.origin,
