@@ -95,6 +95,8 @@ def test_language_names(caplog):
     assert language_name("pt-br", {"pt-BR": "Brazilian Portuguese"}) == "Brazilian Portuguese"
     assert language_name("hsb", {}) == "Upper Sorbian" and "'qaa'" in language_name("qaa", {})
     assert "language_names" in caplog.text
+    as_cached = ["Bengali", "Norwegian", "Slovene", "Tagalog"]
+    assert [language_name(code, {}) for code in ("bn", "nb", "sl", "tl")] == as_cached
 
 
 def test_text_stays_text(judge, server):

@@ -2,13 +2,14 @@
 
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import mock_slurm
 import pytest
 from mock_slurm import REFUSAL, calls, flag, job_of
-from studies import BIN, Folder
+from studies import BIN, Folder, wait_for
 
 from natlab.config.cluster import ClusterEntry
 from natlab.driver.slurm import cancel_left_over
@@ -69,15 +70,38 @@ JOBS = {
 }
 
 
-def test_only_what_may_end_better_is_tried_again(tmp_path):
-    mock, scripts = tmp_path / "bin", {name: job[0] for name, job in JOBS.items() if job[0]}
-    (tmp_path / "Snakefile").write_text(SNAKEFILE)
-    command = [BIN / "snakemake", *(f"jobs/{name}" for name in JOBS), "--executor=slurm"]
+def start(folder, names, scripts):
+    (folder / "Snakefile").write_text(SNAKEFILE)
+    command = [BIN / "snakemake", *(f"jobs/{name}" for name in names), "--executor=slurm"]
     command += ["--jobs=99", "--retries=4", "--keep-going", "--seconds-between-status-checks=1"]
-    environment = os.environ | mock_slurm.install(mock, scripts)
-    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, timeout=300)
-    assert run.returncode == 1 and b"Traceback" not in run.stderr
-    assert run.stderr.count(b"Socket timed out") == 1
+    environment = os.environ | mock_slurm.install(folder / "bin", scripts)
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        env=environment,
+        stderr=subprocess.PIPE,
+        # A shell starts background jobs with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
+def test_a_stopped_run_takes_back_all_its_jobs(tmp_path):
+    mock = tmp_path / "bin"
+    run = start(tmp_path, ["waiting"], {"waiting": [("PENDING|Priority", None, "")]})
+    wait_for(lambda: calls(mock, "sbatch"), run)
+    run.send_signal(signal.SIGINT)
+    run.communicate(timeout=300)
+    (submitted,) = calls(mock, "sbatch")
+    assert calls(mock, "scancel")[-1] == ["--me", f"--name={flag(submitted, '--job-name')}"]
+
+
+def test_only_what_may_end_better_is_tried_again(tmp_path):
+    mock = tmp_path / "bin"
+    scripts = {name: job[0] for name, job in JOBS.items() if job[0]}
+    run = start(tmp_path, JOBS, scripts)
+    said = run.communicate(timeout=300)[1]
+    assert run.returncode == 1 and b"Traceback" not in said
+    assert said.count(b"Socket timed out") == 1
 
     def asked(name, key):
         return [int(flag(words, key)) for words in calls(mock, "sbatch") if job_of(words) == name]

@@ -18,6 +18,8 @@ from natlab.files import fingerprint
 
 OPENAI_URL, OPENAI_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
 URL_RULE = "must be an http:// or https:// address without a user, password or query"
+# Scores are cached by the prompt's wording, and were paid for with these names in it.
+SETTLED_NAMES = {"bn": "Bengali", "nb": "Norwegian", "sl": "Slovene", "tl": "Tagalog"}
 
 PROMPT = """\
 Judge a translation from {source} into {target}. Mark it on a continuous scale from 0 to 100, \
@@ -126,7 +128,7 @@ def check_gemba(options: GembaOptions) -> None:
 
 
 def language_name(code: str, names: dict[str, str]) -> str:
-    known = {key.lower(): name for key, name in names.items()}
+    known = SETTLED_NAMES | {key.lower(): name for key, name in names.items()}
     base = re.split("[-_]", code := code.lower())[0]
     if code in known:
         return known[code]
