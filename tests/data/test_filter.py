@@ -5,10 +5,12 @@ from contextlib import chdir
 import pytest
 from inline import Inline
 
+from natlab.config.presets import PRESETS
 from natlab.data.codec import Languages
 from natlab.data.filter import REASONS, FilterOptions, PairFilter, find_repeats
 from natlab.data.read import read_aligned, read_own_tsv
 from natlab.data.sets import TextSet
+from natlab.data.usual import Usual
 from natlab.errors import UserError
 from natlab.files import read_json, write_lines
 
@@ -32,15 +34,15 @@ BAD = {
 }
 
 
-def run(folder, pairs, shards=3, **options):
+def run(folder, pairs, shards=3, preset="classic", source="de", **options):
     write_lines(folder / "train.tsv", map("\t".join, pairs))
     sets = {}
     for name, rows in [("valid", TEST[5:]), ("test", TEST[:5])]:
         sources, references = zip(*rows, strict=True)
         TextSet(sources, [["Other."] * len(rows), references]).save(folder / name)
-        source, *targets = sorted(map(str, (folder / name).iterdir()), reverse=True)
-        sets[name] = {"source": source, "target": targets}
-    study = {"name": "s", "source": "de", "target": "en", "preset": "classic", "shards": shards}
+        first, *targets = sorted(map(str, (folder / name).iterdir()), reverse=True)
+        sets[name] = {"source": first, "target": targets}
+    study = {"name": "s", "source": source, "target": "en", "preset": preset, "shards": shards}
     study |= {"train": {"tsv": "train.tsv"}, "valid": sets.pop("valid"), "tests": sets}
     study |= {"filter": options, "systems": {"at": {"method": "at"}}}
     with chdir(folder), Inline(study) as done:
@@ -67,8 +69,16 @@ def test_each_filter_has_a_switch(tmp_path, reason):
 
 
 def test_an_emptied_corpus_is_an_error(tmp_path):
-    with pytest.raises(UserError, match=r"No training pair is left of the 20 .*20 language"):
+    with pytest.raises(UserError, match=r"keep 0 of the 20 .*20 language.*may be swapped"):
         run(tmp_path, [(target, source) for source, target in GOOD], 1)
+
+
+def test_the_defaults_keep_khmer_in_any_shards_and_stop_at_a_large_loss(tmp_path, shared):
+    pairs = list(read_aligned([shared / f"ntrex/test.{code}.gz" for code in ("km", "en")]))
+    one, three = (run(tmp_path / str(n), pairs, n, "modern", "km")[0] for n in (1, 3))
+    assert one == three and len(one) >= 495
+    with pytest.raises(UserError, match=r"too_long.*raise `filter.max_words`"):
+        run(tmp_path / "short", pairs, 1, "modern", "km", max_words=12)
 
 
 def test_repeats_are_those_seen_before():
@@ -86,7 +96,9 @@ def test_repeats_are_those_seen_before():
         ("cognition-en-zh/valid", "en", "zh"),
     ],
 )
-def test_sound_corpora_lose_almost_nothing(shared, name, source, target):
+@pytest.mark.parametrize("preset", PRESETS)
+def test_sound_corpora_lose_almost_nothing(shared, name, source, target, preset):
     rows = list(read_aligned([next(shared.glob(f"{name}.{side}*")) for side in (source, target)]))
-    judge = PairFilter(FilterOptions(), Languages(source=source, target=target), set())
+    options, usual = FilterOptions(**PRESETS[preset].get("filter", {})), Usual.measure(rows[:1000])
+    judge = PairFilter(options, Languages(source=source, target=target), set(), usual)
     assert sum(map(bool, judge.reasons([(*row, False) for row in rows[:1000]]))) <= 5

@@ -1,10 +1,9 @@
-"""Whole studies on scripts, tasks and files unlike the usual ones."""
+"""A whole study of other people's files, some of them not what they seem."""
 
-import pytest
 from studies import Folder
 
 from natlab.data.read import read_lines
-from natlab.files import read_json, write_lines
+from natlab.files import write_lines
 from natlab.tables import read_table
 
 
@@ -43,17 +42,3 @@ def test_outputs_are_scored_with_their_findings_and_a_swap_stops_the_run(tmp_pat
     (row,) = (line for line in printed if line.startswith("slipped "))
     assert f"{scores['slipped', 'news', 'rouge'][0]:.2f}" in row and "out of order (29)" in row
     assert "out of order (29)" in (folder.results / "report.html").read_text()
-
-
-@pytest.mark.slow
-def test_the_default_filters_keep_khmer_and_stop_at_a_swapped_corpus(tmp_path, shared):
-    folder, pairs = Folder(tmp_path), ntrex(shared, "en", "km")
-    folder.study |= {"source": "en", "target": "km", "valid": folder.corpus("valid", pairs[:10])}
-    folder.study["tests"] = {"test": folder.corpus("test", pairs[10:20])}
-    del folder.study["filter"]
-    account = "results/tiny/data/corpora/train/filter.json"
-    folder.corpus("train", [pair[::-1] for pair in pairs[20:]])
-    assert "Source and target may be swapped" in folder.run(account, fails=True)
-    folder.corpus("train", pairs[20:])
-    folder.run(account)
-    assert read_json(tmp_path / account)["kept"] >= 475
