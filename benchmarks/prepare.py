@@ -34,7 +34,8 @@ def _tokenise(folder: Path) -> None:
 
 def ours(folder: Path) -> None:
     _tokenise(folder)
-    Encode(tokens=folder / "tokens", codec=CodecFiles.within(folder), ids=folder / "ids").run()
+    codec = CodecFiles.within(folder, LANGUAGES)
+    Encode(tokens=folder / "tokens", codec=codec, ids=folder / "ids").run()
 
 
 def _learn(folder: Path, merges: int) -> None:

@@ -4,8 +4,10 @@ import tiny
 from natlab.config import Study
 from natlab.config.presets import PRESETS
 from natlab.data.options import TextOptions
+from natlab.driver.upgrade import upgrade
 from natlab.engine.saved import save_model
 from natlab.errors import UserError
+from natlab.files import write_json
 
 
 def study(**settings):
@@ -37,6 +39,17 @@ def test_a_stored_model_keeps_its_tokeniser_in_any_study(codec, tmp_path):
     assert study(**given).languages.text.tokeniser != codec.languages.text.tokeniser
     with pytest.raises(UserError, match="the model is for"):
         study(**given, text={"lowercase": True})
+
+
+def test_results_from_before_presets_name_the_line_that_keeps_them(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    text = {"synthetic": 5}
+    given = {"train": text, "valid": text, "tests": {"test": text}}
+    given["systems"] = {"at": {"method": "at"}}
+    write_json(study().layout.settings, {"format": 1})
+    for preset in ({}, {"preset": "classic"}, {"preset": "modern"}):
+        upgrade(study(**given, **preset), whole=False)
+        assert ("`preset: classic`" in capsys.readouterr().err) == (not preset)
 
 
 @pytest.mark.parametrize("preset", ["new", None, ["modern"]])
