@@ -68,13 +68,17 @@ def outputs(function, arguments):
     return [result.detach(), *(gradient / 65536 for gradient in gradients)]
 
 
-def through_kernels(function, arguments):
+def through_kernels(function, arguments, first_call=None):
     arguments = [a.to(DEVICE) for a in arguments]
     with pytest.MonkeyPatch.context() as patch:
         if INTERPRETED:
             patch.setattr(kernels, "usable", lambda *_: True)
-        assert kernels.usable(arguments[0])
-        return [output.cpu() for output in outputs(function, arguments)]
+        patch.setattr(kernels, "verdicts", kernels.Verdicts())
+        if first_call:
+            outputs(function, [a.to(DEVICE) for a in first_call])
+        results = [output.cpu() for output in outputs(function, arguments)]
+        assert set(kernels.routes().values()) == {"Triton"}
+        return results
 
 
 def assert_same_path(function, arguments):
@@ -148,7 +152,7 @@ class TestAgainstPytorch:
 
     def test_a_diverged_model_gives_nan_and_paths_within_bounds(self):
         for function, (first, *rest) in every_call([(9, 4)], [(9, 3)]):
-            result = through_kernels(function, (nan * first, *rest))[0]
+            result = through_kernels(function, (nan * first, *rest), (first, *rest))[0]
             valid = result.isnan() if result.is_floating_point() else (result >= 0) & (result < 9)
             assert valid.all()
 
@@ -206,6 +210,9 @@ def test_kernels_compile_for_hopper_once_for_all_shapes(monkeypatch, tmp_path):
     monkeypatch.setattr(triton.runtime.driver, "_active", hopper)
     monkeypatch.setattr(triton.JITFunction, "run", compile_only)
     monkeypatch.setattr(kernels, "usable", lambda *_: True)
+    monkeypatch.setattr(kernels, "verdicts", kernels.Verdicts())
+    monkeypatch.setattr(kernels, "_agree", lambda *_: True)  # nothing is launched
+    monkeypatch.setattr(kernels, "_trial", lambda *_, **__: [])
     # Left to itself, Triton compiles again for sizes of 1 or 16n, and for unaligned views.
     for call in every_call(GRAPHS, LATTICES) + every_call([(15, 15)], [(14, 0)]):
         outputs(*call)
@@ -216,11 +223,3 @@ def test_kernels_compile_for_hopper_once_for_all_shapes(monkeypatch, tmp_path):
             kernel.name == "_sweep"
         )
         assert "ld.global.nc" not in kernel.asm["ptx"]
-
-
-def test_pytorch_takes_over_where_triton_is_missing(monkeypatch):
-    monkeypatch.setitem(sys.modules, "triton", None)
-    monkeypatch.delitem(sys.modules, "natlab.ops.ctc_kernels", raising=False)
-    monkeypatch.delattr("natlab.ops.ctc_kernels", raising=False)
-    with pytest.warns(UserWarning, match="Triton cannot run"):
-        assert not kernels._works.__wrapped__(torch.device("cpu"))

@@ -3,7 +3,6 @@
 N tokens give 2N+1 states: even states are blanks, and odd state s is token (s-1)//2.
 """
 
-from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -34,14 +33,18 @@ def ctc_alignment(
 ) -> Tensor:  # [batch, frame] states; the final blank at padding
     """The most probable alignment."""
     scores, skips = _lattice(emissions, target, frames, lengths)
-    best = _sweep(scores, skips, torch.zeros_like(lengths), torch.maximum) + scores
+    best = _sweep(scores, skips, torch.zeros_like(lengths), best=True) + scores
     stay, step, skip = _sources(F.pad(best[:-1], (2, 0), value=-inf), skips)
     moves = torch.where(skip > torch.maximum(stay, step), 2, step > stay)  # [frame, batch, state]
-    if kernels.usable(scores):
-        from natlab.ops import ctc_kernels
+    return _backtrack(moves, 2 * lengths)
 
-        return ctc_kernels.backtrack(moves, 2 * lengths)
-    states = [2 * lengths[:, None]]
+
+@kernels.replaced_by("ctc_kernels.backtrack")
+def _backtrack(
+    moves: Tensor,  # [frame, batch, state] how many states to go back
+    final: Tensor,  # [batch] the state after the last frame
+) -> Tensor:  # [batch, frame] states
+    states = [final[:, None]]
     for move in reversed(moves.unbind()):
         states.append(states[-1] - move.gather(1, states[-1]))
     return torch.cat(states[::-1], 1)[:, :-1]
@@ -78,17 +81,17 @@ def _sweep(
     scores: Tensor,  # [frame, batch, state]
     skips: Tensor,  # [batch, state]
     start: Tensor,  # [batch] the state before the first frame
-    combine: Callable[..., Tensor],  # logaddexp to sum over paths, maximum for the best one
+    best: bool,  # take the best path, not the sum over paths
 ) -> Tensor:  # [frame, batch, state]
     """The score of arriving in each state, before that frame's own score is added."""
-    previous = F.pad(
-        torch.full_like(skips, -inf).scatter_(1, start[:, None], 0.0), (2, 0), value=-inf
-    )
-    if kernels.usable(scores):
-        from natlab.ops import ctc_kernels
+    initial = torch.full_like(skips, -inf).scatter_(1, start[:, None], 0.0)
+    return _arrivals(scores, skips, F.pad(initial, (2, 0), value=-inf), best)
 
-        return ctc_kernels.sweep(scores, skips, previous, best=combine is torch.maximum)
-    arrivals = scores.new_empty(scores.shape)
+
+@kernels.replaced_by("ctc_kernels.sweep")
+def _arrivals(scores: Tensor, skips: Tensor, initial: Tensor, best: bool) -> Tensor:
+    combine = torch.maximum if best else torch.logaddexp
+    previous, arrivals = initial.clone(), scores.new_empty(scores.shape)
     for arrival, score in zip(arrivals, scores, strict=True):
         stay, step, skip = _sources(previous, skips)
         combine(combine(stay, step), skip, out=arrival)
@@ -101,7 +104,7 @@ class _ForwardBackward(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, skips: Tensor, final: Tensor) -> Tensor:
-        before = _sweep(scores, skips, torch.zeros_like(final), torch.logaddexp) + scores
+        before = _sweep(scores, skips, torch.zeros_like(final), best=False) + scores
         ctx.save_for_backward(scores, skips, final, before)
         return before[-1].amax(-1)  # only the final blank is possible there
 
@@ -112,5 +115,5 @@ class _ForwardBackward(torch.autograd.Function):
         # Mirrored, the skip into state s is a skip into state s-2.
         mirrored_skips = skips.roll(-2, 1).flip(1)
         start = skips.shape[1] - 1 - final
-        after = _sweep(scores.flip(0, 2), mirrored_skips, start, torch.logaddexp).flip(0, 2)
+        after = _sweep(scores.flip(0, 2), mirrored_skips, start, best=False).flip(0, 2)
         return (before + after).softmax(-1) * grad[:, None], None, None

@@ -53,12 +53,12 @@ def dag_log_likelihood(
     lengths: Tensor,  # [batch] tokens, from 2 to `vertices`
 ) -> Tensor:  # [batch]
     """Sum over every path."""
-    scores = _step_scores(emissions, vertices, lengths)
-    if kernels.usable(scores, links):
-        from natlab.ops import dag_kernels
+    return _likelihood(_step_scores(emissions, vertices, lengths), links, vertices, lengths)
 
-        moves = log_links(links.detach(), vertices)
-        return dag_kernels.ForwardBackward.apply(scores, links, moves, vertices, lengths)
+
+# The kernel sums float32 logarithms, which in a long sentence keep few digits after the point.
+@kernels.replaced_by("dag_kernels.likelihood", tolerance=2e-2)
+def _likelihood(scores: Tensor, links: Tensor, vertices: Tensor, lengths: Tensor) -> Tensor:
     return _ForwardBackward.apply(scores, links, vertices, lengths)
 
 
@@ -101,15 +101,12 @@ def log_links(links: Tensor, vertices: Tensor) -> Tensor:  # -> [batch, vertex, 
     return links.clamp_min(LINK_FLOOR).log_().masked_fill_(~edges, -inf)
 
 
+@kernels.replaced_by("dag_kernels.best_scores")
 def best_scores(
     scores: Tensor,  # [step, batch, vertex] for being at a vertex at a step
     moves: Tensor,  # [batch, vertex, vertex] from `log_links`
 ) -> Tensor:  # [step, batch, vertex]
     """The score of the best path from the first vertex to each vertex at each step."""
-    if kernels.usable(scores, moves):
-        from natlab.ops import dag_kernels
-
-        return dag_kernels.prefixes(scores, moves, best=True)
     best = scores.new_full(scores.shape, -inf)
     best[0, :, 0] = scores[0, :, 0]
     for step in range(1, min(len(scores), moves.shape[1])):
@@ -119,6 +116,7 @@ def best_scores(
     return best
 
 
+@kernels.replaced_by("dag_kernels.backtrack")
 def backtrack(
     best: Tensor,  # [step, batch, vertex] from `best_scores`
     moves: Tensor,  # [batch, vertex, vertex] as given to it
@@ -126,10 +124,6 @@ def backtrack(
     lengths: Tensor,  # [batch]
 ) -> Tensor:  # [batch, step] vertices; the last vertex at padding
     """The best path of `lengths` vertices that ends at the last vertex."""
-    if kernels.usable(best, moves):
-        from natlab.ops import dag_kernels
-
-        return dag_kernels.backtrack(best, moves, vertices, lengths)
     rows = torch.arange(len(moves), device=moves.device)
     before_end = shapes.within(lengths - 1, len(best))
     path = [vertices - 1]

@@ -15,11 +15,21 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from natlab.ops.dag import log_links
 from natlab.ops.launch import launch
 
 NEVER = tl.constexpr(-inf)  # the score of what is impossible
 TILE = 64  # vertices on each side of a block of moves
 COLUMN = 256  # vertices that backtracking compares at once
+
+
+def likelihood(scores: Tensor, links: Tensor, vertices: Tensor, lengths: Tensor) -> Tensor:
+    moves = log_links(links.detach(), vertices)
+    return ForwardBackward.apply(scores, links, moves, vertices, lengths)
+
+
+def best_scores(scores: Tensor, moves: Tensor) -> Tensor:
+    return prefixes(scores, moves, best=True)
 
 
 def prefixes(scores: Tensor, moves: Tensor, best: bool) -> Tensor:  # -> [step, batch, vertex]

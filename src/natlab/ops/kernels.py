@@ -1,29 +1,160 @@
-"""When Triton kernels stand in for PyTorch loops.
+"""When a Triton kernel stands in for a PyTorch function: on a GPU, once it has been seen to agree.
 
-Modules of kernels import Triton, so they are themselves imported only after `usable` says yes.
+Modules of kernels import Triton, so they are named here by strings and imported at first use.
 """
 
-import warnings
-from functools import cache
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial, wraps
+from importlib import import_module
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
+from natlab.ops.agreement import Mismatch, reason_for, require_close, tolerance_of
 
-def usable(*tensors: Tensor) -> bool:
-    """True for float32 tensors on a GPU where Triton works."""
-    return all(t.is_cuda and t.dtype == torch.float32 and _works(t.device) for t in tensors)
+P, R = ParamSpec("P"), TypeVar("R")
+TRITON, PYTORCH = "Triton", "PyTorch"
+FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 
 
-@cache
-def _works(device: torch.device) -> bool:
-    """Try a kernel: it takes Triton, a C compiler, Python's headers and a recent enough card."""
-    zero = torch.zeros(1, dtype=torch.int64, device=device)
+@dataclass
+class Verdicts:
+    """What this process has found. Not a context variable: autograd has threads of its own."""
+
+    agreed: set[tuple[Any, ...]] = field(default_factory=set)  # a kernel's name and its variant
+    failed: dict[str, str] = field(default_factory=dict)  # by a kernel's name, the reason
+    enabled: bool = True
+
+
+verdicts = Verdicts()
+
+
+def routes() -> dict[str, str]:
+    """For each kernel called so far: `Triton`, or `PyTorch (the reason)`."""
+    taken = {name: TRITON for name, *_ in verdicts.agreed}
+    taken |= {name: f"{PYTORCH} ({reason})" for name, reason in verdicts.failed.items()}
+    return dict(sorted(taken.items()))
+
+
+@contextmanager
+def switched_off() -> Iterator[None]:
+    """Take the PyTorch functions. Graphs that were captured before keep their kernels."""
+    before, verdicts.enabled = verdicts.enabled, False
     try:
-        from natlab.ops import ctc_kernels
+        yield
+    finally:
+        verdicts.enabled = before
 
-        ctc_kernels.backtrack(zero[None, None], zero)
-    except Exception as error:
-        warnings.warn(f"Triton cannot run, so DAT and CTC use PyTorch: {error}", stacklevel=1)
-        return False
+
+def usable(tensor: Tensor) -> bool:
+    return tensor.is_cuda
+
+
+def replaced_by(
+    name: str,  # "module.function" in this package, with the signature of the decorated function
+    dtypes: Collection[torch.dtype] = (torch.float32,),  # that its float arguments may have
+    tolerance: float = 0.0,  # where the usual one for their precision is too tight
+    compared: Callable[[Any], Any] = lambda result: result,  # the part that no tie can change
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Decorates a PyTorch function. Its first argument is a tensor, and none holds tensors inside.
+
+    The first call of each variant runs both on copies of the arguments, and compares the results,
+    the gradients and whatever was written in place. A kernel that differs or fails is dropped.
+    """
+
+    def decorate(reference: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(reference)
+        def either(*args: Any, **kwargs: Any) -> Any:
+            if not usable(args[0]) or not verdicts.enabled or name in verdicts.failed:
+                return reference(*args, **kwargs)
+            given = [*args, *kwargs.values()]
+            floats = {t.dtype for t in _tensors(given) if t.is_floating_point()}
+            variant = (name, *map(_kind, given))
+            # A comparison reads values, which a capture cannot do and the meta device lacks.
+            trusted = variant in verdicts.agreed or args[0].is_meta
+            if floats <= set(dtypes) and (trusted or not _capturing(args[0])):
+                try:
+                    module, function = name.split(".")
+                    kernel = getattr(import_module(f"{__package__}.{module}"), function)
+                    if not trusted:
+                        trial = partial(_trial, args=args, kwargs=kwargs, compared=compared)
+                        limit = max(tolerance, tolerance_of(floats))
+                        trusted = _agree(trial(kernel), trial(reference), limit)
+                        verdicts.agreed |= {variant} if trusted else set()
+                    if trusted:
+                        return kernel(*args, **kwargs)
+                except torch.OutOfMemoryError:  # no fault of the kernel's
+                    raise
+                except Exception as error:  # Triton needs a C compiler and a recent enough card
+                    _drop(name, reason_for(error))
+            return reference(*args, **kwargs)
+
+        return either
+
+    return decorate
+
+
+def _capturing(tensor: Tensor) -> bool:
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+def _tensors(values: Any) -> list[Tensor]:
+    values = values if isinstance(values, Sequence) else [values]
+    return [value for value in values if isinstance(value, Tensor)]
+
+
+def _learns(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled()
+
+
+def _kind(value: Any) -> Any:
+    """What selects other code in a kernel: precision, flags and a backward pass, but not sizes."""
+    if isinstance(value, Tensor):
+        return value.dtype, _learns(value)
+    return value if isinstance(value, bool | str) else type(value)
+
+
+def _trial(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    compared: Callable[[Any], Any],
+) -> list[Tensor]:
+    """All that a call on copies of the arguments gives."""
+    copies = [
+        value.detach().clone().requires_grad_(_learns(value)) if torch.is_tensor(value) else value
+        for value in (*args, *kwargs.values())
+    ]
+    named = dict(zip(kwargs, copies[len(args) :], strict=True))
+    results = _tensors(compared(function(*copies[: len(args)], **named)))
+    if outputs := [result for result in results if result.requires_grad]:
+        # Uneven weights, so that an error in one place cannot cancel one in another.
+        weights = [
+            torch.arange(t.numel(), device=t.device).cos().add(0.5).view(t.shape).to(t.dtype)
+            for t in outputs
+        ]
+        inputs = list(filter(_learns, copies))
+        results += torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)
+    return [tensor.detach() for tensor in results + _tensors(copies)]
+
+
+def _agree(actual: list[Tensor], expected: list[Tensor], tolerance: float) -> bool:
+    """False where nothing can be told: after an overflow, neither side's values mean anything."""
+    try:
+        for ours, theirs in zip(actual, expected, strict=True):
+            require_close(ours, theirs, tolerance, "its result differs from PyTorch's")
+    except Mismatch:
+        if any(tensor.isnan().any() for tensor in expected):
+            return False
+        raise
     return True
+
+
+def _drop(name: str, reason: str) -> None:
+    if reason not in verdicts.failed.values():  # a missing compiler fails every kernel alike
+        logging.warning(f"The GPU kernel {name} is not used, and PyTorch does its work: {reason}.")
+    verdicts.failed[name] = reason

@@ -1,0 +1,102 @@
+"""The guard around kernels, with faults planted in stand-ins for them."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from natlab.ops import kernels
+from natlab.ops.ctc import ctc_alignment
+
+
+def plain(values, total, squared=False):
+    total += values.detach().sum()
+    return values * (values if squared else 2), values.argmax()
+
+
+class SteepBackward(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, values: values.clone())
+    backward = staticmethod(lambda ctx, grad: 1.01 * grad)
+
+
+def fails(*_):
+    raise RuntimeError("no C compiler\nand much more")
+
+
+FAULTS = {
+    "value": lambda v, t: (plain(v, t)[0] + 0.1 * (v == v[7]), v.argmax()),
+    "nan": lambda v, t: (plain(v, t)[0] / (v != v[7]) * (v != v[7]), v.argmax()),
+    "index": lambda v, t: (plain(v, t)[0], v.argmin()),
+    "gradient": lambda v, t: plain(SteepBackward.apply(v), t),
+    "in place": lambda v, t: plain(v, t.clone()),
+    "type": lambda v, t: plain(v.double(), t),
+    "compiler": fails,
+}
+
+
+@pytest.fixture
+def guarded(monkeypatch):
+    monkeypatch.setattr(kernels, "usable", lambda _: True)
+    monkeypatch.setattr(kernels, "verdicts", kernels.Verdicts())
+
+    def guard(kernel):
+        monkeypatch.setitem(sys.modules, "natlab.ops.toy", SimpleNamespace(kernel=kernel))
+        return kernels.replaced_by("toy.kernel")(plain)
+
+    return guard
+
+
+def everything(function, *flags, scale=1.0):
+    values, total = (scale * torch.linspace(1, 2, 5000)).requires_grad_(), torch.zeros(())
+    doubled, index = function(values, total, *flags)
+    return doubled, index, total, *torch.autograd.grad(doubled.sum(), values)
+
+
+def assert_plain(function, *flags):
+    assert all(map(torch.equal, everything(function, *flags), everything(plain, *flags)))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_kernel_leaves_no_trace_but_one_message(guarded, caplog, fault):
+    function = guarded(FAULTS[fault])
+    assert_plain(function)
+    assert_plain(function)
+    assert len(caplog.messages) == 1 and "\n" not in caplog.messages[0]
+    assert kernels.routes()["toy.kernel"].startswith("PyTorch (")
+
+
+def test_a_sound_kernel_is_checked_once_and_then_used(guarded, caplog):
+    calls = []
+    function = guarded(lambda *given: calls.append(1) or plain(*given))
+    for _ in range(3):
+        assert_plain(function)
+    with kernels.switched_off():
+        assert_plain(function)
+    assert (len(calls), kernels.routes(), caplog.messages) == (4, {"toy.kernel": "Triton"}, [])
+
+
+def test_each_variant_is_checked(guarded):
+    function = guarded(lambda values, total, squared: plain(values, total))
+    assert_plain(function, False)
+    assert kernels.routes() == {"toy.kernel": "Triton"}
+    assert_plain(function, True)
+
+
+def test_neither_an_overflow_nor_a_full_card_is_held_against_a_kernel(guarded):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    with pytest.raises(torch.OutOfMemoryError):
+        everything(guarded(full))
+    everything(guarded(lambda v, t: plain(v.nan_to_num(), t)), scale=torch.nan)
+    assert kernels.routes() == {}
+
+
+def test_pytorch_takes_over_where_triton_is_missing(guarded, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    monkeypatch.delitem(sys.modules, "natlab.ops.ctc_kernels", raising=False)
+    emissions = torch.tensor([[[-9.0, 0.0], [0.0, -9.0]]])
+    states = ctc_alignment(emissions, torch.tensor([[5]]), torch.tensor([2]), torch.tensor([1]))
+    assert states.tolist() == [[1, 2]]
+    assert len(kernels.routes()) == 2 and len(caplog.messages) == 1
