@@ -39,7 +39,8 @@ def measure(tmp_path, monkeypatch):
         )
         files = {"texts": texts, "tests": {"t": test}, "cache": cache, "result": result}
         if metric == "gemba":
-            Gemba(**files, **pair, options=GembaOptions(model="judge", base_url=server.url)).run()
+            options = GembaOptions(model="judge", base_url=server.url)
+            Gemba(**files, **pair, question=options.question(), options=options).run()
         elif metric in ("comet", "bleurt"):
             kind = Comet if metric == "comet" else Bleurt
             kind(**files, model=None, options=NeuralOptions()).run()
