@@ -103,8 +103,11 @@ class Ledger:
 
     def revise(self, step: Step) -> None:
         """Take this for the job that makes its outputs, and look at them afresh."""
-        for path in step.outputs:
-            self.makers[path] = step
+        self.makers |= dict.fromkeys(step.outputs, step)
+        self.forget(step.outputs)
+
+    def forget(self, paths: Iterable[Path]) -> None:
+        for path in paths:
             self._contents.pop(path, None)
         self._current.clear()
 

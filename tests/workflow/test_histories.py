@@ -82,7 +82,7 @@ def check_announcement(study, said, new):
     models = {name: study.layout.system(name).best.resolve() for name in study.study.recipes}
     assert "will be checked" in said or new <= {models[name] for name in listed}, said
     sure = (name for name, why in listed.items() if re.fullmatch("resumed|[^;]* from [^;,]*", why))
-    assert all(models[name] in new or not models[name].exists() for name in sure), said
+    assert all(models[name] in new or models[name].name != "model" for name in sure), said
 
 
 def fresh_run():

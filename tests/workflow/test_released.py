@@ -33,11 +33,10 @@ def released(tmp_path_factory):
 
 def test_a_released_study_opens_whole_resumes_and_retrains_nothing(tmp_path, released):
     study = Folder(tmp_path / "old")
-    example = re.search(
-        r"```python\n(.*?)```", (ROOT / "docs/adding-a-method.md").read_text(), re.S
-    )
+    page = Path(released["PYTHONPATH"]).parent / "docs/adding-a-method.md"
+    example = re.search(r"```python\n(.*?)```", page.read_text(), re.S)
     (study.path / "refine.py").write_text(example[1])
-    study.study |= {"methods": ["refine.py"], "shards": 1, "metrics": ["chrf"]}
+    study.study |= {"methods": ["refine.py"], "shards": 1, "metrics": ["chrf"], "capture": False}
     study.study["systems"]["kd"] = {"method": "refine", "distil_from": "at"}
     study.run(**released)
     assert json.loads((study.results / "study.json").read_text())["format"] == 1
@@ -60,11 +59,13 @@ def test_a_released_study_opens_whole_resumes_and_retrains_nothing(tmp_path, rel
 
     # From here on the code is the present one, and the project is elsewhere.
     study.move(tmp_path / "new")
+    assert re.search(r"at +preset changed from classic to modern", study.run("-n"))
     study.study["preset"] = "classic"
     sources = list(read_lines(study.path / "my data/test.source"))
     for system, text in texts.items():
         assert (
-            natlab.load(study.results / "systems" / system).translate(sources) == text.splitlines()
+            natlab.load(study.results / "systems" / system, eager=True).translate(sources)
+            == text.splitlines()
         )
     subprocess.run([BIN / "natlab", "report", "study.yaml"], cwd=study.path, check=True)
     assert digest(study.results / "report.html") == report

@@ -105,9 +105,17 @@ def test_a_setting_changed_by_mistake_loses_nothing(study):
     before = (RESULTS / "scores.tsv").read_text()
     Inline(study | {"bpe": {"merges": 10}}).lock.release()
     assert not (RESULTS / "scores.tsv").exists() and not AT.exists()
-    logs = (made(study).layout.log(job) for job in ("translate/at/test", "score/at/test/chrf"))
-    assert all("its results stand" in log.read_text() for log in logs)
+    assert made(study).ran == []
     assert (RESULTS / "scores.tsv").read_text() == before
+
+
+def test_a_corpus_saved_again_is_read_again_and_the_rest_stands(study):
+    file = Path("texts/train.source")
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    run = made(study)
+    worked = {job for job in run.ran if "results stand" not in run.layout.log(job).read_text()}
+    assert worked == {"split/train", "train/at", "train/kd", "train/own"}
+    assert len(list(RESULTS.glob("store/training/*"))) == 3
 
 
 def test_a_new_option_at_its_default_changes_no_fingerprint(study, monkeypatch):
@@ -156,7 +164,7 @@ def test_a_new_test_set_retrains_only_if_the_corpus_has_its_sentences(study):
     study["tests"]["late"] = save("late", [("a b", "c d")])
     run = made(study)
     assert run.said == NOTHING and len(list(RESULTS.glob("store/training/*"))) == 3
-    assert "its results stand" in run.layout.log("translate/at/test").read_text()
+    assert {job for job in run.ran if job.count("/") and "late" not in job} == set()
 
     save("late", TRAIN[:3])
     assert said(study)["at"].startswith("other pairs are held out")

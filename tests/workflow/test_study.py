@@ -242,8 +242,7 @@ def test_a_signal_to_the_command_alone_stops_its_jobs_and_leaves_no_old_score(st
     before = study.scores()
     study.study["systems"]["refine"]["training"] = {"updates": 10**6, "patience": 0}
     process = study.start()
-    wait_for(lambda: select(read_journal(study.journal("refine")), "loss")[6:], process)
-    wait_for(lambda: read_journal(study.journal("refine"))[0]["updates"] > 60, process)
+    wait_for(lambda: any(e["update"] > 60 for e in read_journal(study.journal("refine"))), process)
     process.send_signal(number)
     output = process.communicate(timeout=200)[0]
     assert read_journal(study.journal("refine"))[-1]["event"] == "interrupted"

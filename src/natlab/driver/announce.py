@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from natlab.driver.forecast import Forecast
 from natlab.files import read_json
 from natlab.jobs import Task
 from natlab.layout import SystemLayout
+from natlab.publish.results import optional_json
 from natlab.stages.held_out import HeldOut
 from natlab.stages.train import Train
 from natlab.stages.trainings import Stored
@@ -16,6 +18,7 @@ from natlab.stages.trainings import Stored
 UNSURE = "unsure"  # the store has the weights, unless the data has changed in a way not recorded
 HASHES = {"train": "the training data", "valid": "the validation set", "bpe": "the vocabulary"}
 CODE = "its method's code changed"
+DATA_SETTINGS = ("preset", "source", "target", "bpe")
 SHOWN = 3  # reasons for one system
 
 
@@ -115,10 +118,17 @@ class Reasons:
 
 
 class Announcement:
-    def __init__(self, forecast: Forecast) -> None:
-        """Make it before anything is put aside."""
+    def __init__(self, forecast: Forecast, study: dict[str, Any]) -> None:
+        """Make it before anything is put aside, or `study` is saved as study.json."""
         self.forecast, why = forecast, Reasons(forecast)
         self.reasons = {task: why(task) for task in forecast.tasks if isinstance(task.job, Train)}
+        # Where no receipt tells, the last run's settings may.
+        before = {"preset": "classic"} | (optional_json(forecast.layout.settings) or study)
+        changes = (_differences(before[key], study[key], key) for key in DATA_SETTINGS)
+        if changed := next(chain(*changes), None):
+            self.reasons |= {
+                task: [changed] for task, why in self.reasons.items() if why == [UNSURE]
+            }
 
     def _needed(self, targets: list[Path]) -> set[Task]:
         """A rule's name as a target stands for everything."""

@@ -39,6 +39,10 @@ class Forecast:
                 found[half].append(receipt)
         return found
 
+    def before(self, task: Task) -> list[Task]:
+        """The jobs that make its inputs."""
+        return list(dict.fromkeys(filter(None, map(self.makers.get, task.step.inputs))))
+
     def is_ready(self, task: Task) -> bool:
         return all(map(self.ledger.is_sound, task.step.inputs))
 

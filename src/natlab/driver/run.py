@@ -16,6 +16,7 @@ from natlab.config import Plan, Study, load_study
 from natlab.config.preflight import preflight
 from natlab.driver.announce import Announcement
 from natlab.driver.budget import check_budget
+from natlab.driver.catch_up import catch_up, left_after_catching_up
 from natlab.driver.forecast import Forecast
 from natlab.driver.nursery import nursery
 from natlab.driver.owner import check_owner, note_owner
@@ -88,8 +89,12 @@ class Run:
             upgrade(self.study, whole=self.role == "driver")
             forecast = Forecast(self.layout, self.tasks)
             check_budget(self.study, forecast)
-            self.stale = {task.step.name for task in forecast.stale}
-            self.news = Announcement(forecast)
+            if self.role == "driver" and forecast.stale:
+                catch_up(forecast)
+                forecast = Forecast(self.layout, self.tasks)
+            self.news = Announcement(forecast, self.plan.resolved())
+            stale = forecast.stale if self.role == "driver" else left_after_catching_up(forecast)
+            self.stale = {task.step.name for task in stale}
             if self.role == "driver":
                 self._settle(forecast, gpu)
 
