@@ -67,7 +67,7 @@ def time_job(tool: str, build: Callable[[Job], tuple[Pass, str]], job: Job) -> T
     began = time.perf_counter()
     run, precision = build(job)
     setup = time.perf_counter() - began
-    warm_up = 1 if job.machine.device == "cpu" else 2  # a graph is captured on a shape's return
+    warm_up = 1 if job.machine.device == "cpu" else 2  # one pass captures, the next checks
     seconds = []
     for number in range(warm_up + job.repeats):
         if number >= warm_up:

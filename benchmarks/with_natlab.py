@@ -31,7 +31,17 @@ def measure(job: Job) -> Turns:
     torch.manual_seed(0)
     with TemporaryDirectory() as folder:
         build = partial(_training, Path(folder)) if job.decode is None else _decoding
-        yield from time_job("natlab", build, job)
+        if job.machine.device == "cpu" or job.eager:
+            yield from time_job("natlab", build, job)
+            return
+        runtime = open_runtime(job.machine.device)
+        assert runtime.graphs
+        with runtime.graphs.at_once():
+            for timing in time_job("natlab", build, job):
+                # Graphs or a kernel may have been given up on the way.
+                yield timing and replace(
+                    timing, precision=f"{timing.precision.partition(',')[0]}, {runtime.route()}"
+                )
 
 
 def _blueprint(method: type[Method], job: Job) -> Blueprint:
@@ -90,7 +100,8 @@ def _force_lengths(model: Method) -> None:
     """Make random weights write as many words as the source has, with no work left out."""
     for module in model.modules():
         if isinstance(module, LengthPredictor):
-            module.classifier.bias.copy_(-100 * (torch.arange(CLASSES) - CLASSES // 2).abs())
+            offsets = (torch.arange(CLASSES) - CLASSES // 2).abs()
+            module.classifier.bias.copy_(-100 * offsets.clamp_max(30))  # well within fp16
         if isinstance(module, Embedding):
             module.weight[EOS] = 0  # an average score, so a beam ends only at its limit
 

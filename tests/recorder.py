@@ -8,6 +8,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from natlab.engine.recording import Graphs
+
 HOST_READS = {"_local_scalar_dense", "nonzero", "masked_select", "equal"}
 
 
@@ -36,24 +38,25 @@ class _Tape(TorchDispatchMode):
         return result
 
 
-class RecordedGraphs:
-    def __init__(self):
-        self.recorded = self.replayed = 0
+class RecordedGraphs(Graphs):
+    def __init__(self, patience=1):
+        super().__init__()
+        self.patience = patience
 
     def warm(self, run):
         return run()
 
     def record(self, run):
-        with _Tape() as tape:
-            run()
-        for tensor, before in reversed(tape.undo):  # capturing computes nothing
-            if tensor.shape == before.shape:
-                tensor.copy_(before)
-        self.recorded += 1
+        try:
+            with _Tape() as tape:
+                run()
+        finally:
+            for tensor, before in reversed(tape.undo):  # capturing computes nothing
+                if tensor.shape == before.shape:
+                    tensor.copy_(before)
 
         @torch.no_grad()
         def replay():
-            self.replayed += 1
             for function, args, kwargs, kept in tape.calls:
                 fresh = function(*args, **kwargs)
                 for old, new in zip(tree_leaves(kept), tree_leaves(fresh), strict=True):

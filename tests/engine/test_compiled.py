@@ -12,8 +12,8 @@ from torch.testing import assert_close
 from natlab.engine.compiled import export
 from natlab.engine.compiled.weights import with_weights
 from natlab.engine.decode import Searcher
-from natlab.engine.device import Runtime, ready
-from natlab.engine.route import COMPILED, PLAIN
+from natlab.engine.device import PLAIN, Runtime, ready
+from natlab.engine.route import COMPILED
 from natlab.methods import find_method
 
 SOURCES = [[], *tiny.sentences(12, 1, 20)]

@@ -1,6 +1,7 @@
 """A batch that is split, for memory or among processes, gives the update of the whole."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from threading import Barrier
 
 import pytest
@@ -9,6 +10,7 @@ import torch
 from recorder import RecordedGraphs
 from torch.testing import assert_close
 
+from natlab.engine.decode import Searcher
 from natlab.engine.device import Runtime
 from natlab.engine.team import Team
 from natlab.errors import UserError
@@ -101,3 +103,39 @@ def test_one_sentence_that_does_not_fit_is_a_plain_error(tmp_path):
     for work in (trainer.update, lambda: tiny.translate(model, tiny.sentences(4))):
         with pytest.raises(UserError, match=r"of \d+ pieces does not fit the GPU's memory"):
             work()
+
+
+def crowded_out(model, name, graphs):
+    """Make a method fail when it runs eagerly beside two graphs."""
+    plain = getattr(model, name)
+
+    def limited(given, *more):
+        result = plain(given, *more)
+        if graphs.held >= 2:
+            raise torch.OutOfMemoryError
+        return result
+
+    setattr(model, name, limited)
+
+
+def test_training_frees_its_graphs_before_it_splits_a_batch(tmp_path, fixed_shapes, caplog):
+    runtime, plan = Runtime(torch.device("cpu"), RecordedGraphs()), tiny.blueprint("at")
+    plain, trainer = (
+        tiny.trainer(tmp_path, plan, tiny.pairs(30), kind, accumulate=3, lr=1e-9)
+        for kind in (tiny.CPU, runtime)
+    )
+    crowded_out(trainer.model, "loss", runtime.graphs)
+    for _ in range(3):
+        plain.update(), trainer.update()
+    assert_close(trainer.optimiser.mean, plain.optimiser.mean)
+    assert runtime.route() == "PyTorch (not captured: out of GPU memory)"
+    assert len(caplog.messages) == 1 and trainer.gradients.too_large == torch.inf
+
+
+def test_decoding_frees_its_graphs_before_it_halves_its_batch(half_trained, fixed_shapes):
+    runtime, sources = Runtime(torch.device("cpu"), RecordedGraphs()), tiny.sentences(16)
+    model = deepcopy(half_trained)
+    crowded_out(model, "step", runtime.graphs)
+    searcher = Searcher(model, model.Decode(), runtime, 8)
+    assert [output.ids for output in searcher(sources)] == tiny.translate(half_trained, sources)
+    assert (runtime.graphs.refusal, searcher.batch_size) == ("out of GPU memory", 8)

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from natlab.data.vocabulary import FIRST_WORD
 from natlab.engine.device import Runtime, open_runtime, ready
+from natlab.engine.recording import CudaGraphs
 from natlab.engine.saved import load_model, save_model
 from natlab.methods import built_in
 
@@ -124,10 +125,23 @@ def replaying():
     return Runtime(torch.device("cpu"), RecordedGraphs())
 
 
+def on_cuda():
+    runtime = open_runtime("cuda", capture=False)
+    graphs = CudaGraphs(runtime.device)  # of its own, so that its counts are this test's
+    graphs.patience = 1
+    return replace(runtime, graphs=graphs)
+
+
+def assert_replayed(runtime):
+    """Beyond the first replay of each graph, whose result is not the one that is used."""
+    assert runtime.route() == "CUDA graphs"
+    assert runtime.graphs.replayed > runtime.graphs.recorded > 0
+
+
 RUNTIMES = [
     replaying,
     pytest.param(
-        lambda: open_runtime("cuda"),
+        on_cuda,
         id="cuda",
         marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
     ),
@@ -145,7 +159,7 @@ def test_captured_and_eager_training_agree(name, captured, tmp_path, fixed_shape
             trainer.update()
         losses.append(torch.stack([torch.stack(list(row.values())) for row in trainer.recent]))
     assert_close(losses[1], losses[0], rtol=2e-3, atol=2e-3)
-    assert len(trainer.gradients.learn.replays) >= 2
+    assert_replayed(graphs)
 
 
 @pytest.mark.parametrize("captured", RUNTIMES)
@@ -155,7 +169,7 @@ def test_captured_and_eager_searches_agree(name, captured, fixed_shapes):
     model, sources = tiny.model(name).to(runtime.device), tiny.sentences(23, 1, 6)
     eager = tiny.translate(model, sources, 4, replace(runtime, graphs=None))
     assert tiny.translate(model, sources, 4, runtime) == eager
-    assert getattr(runtime.graphs, "replayed", 1)
+    assert_replayed(runtime)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
@@ -214,13 +228,39 @@ def test_survives_saving_and_loading(name, memorised, codec, tmp_path):
     assert tiny.translate(loaded, sources) == tiny.translate(memorised(name), sources)
 
 
+@pytest.mark.parametrize("captured", RUNTIMES)
+@pytest.mark.parametrize("name", built_in())
+def test_a_gpu_search_gives_the_cpu_translations(name, captured, memorised, request):
+    """In the precisions that reach Triton and fused attention, which float64 does not."""
+    runtime, sources = captured(), [source for source, _ in tiny.pairs(32)]
+    expected = tiny.translate(memorised(name), sources)
+    request.getfixturevalue("fixed_shapes")
+    for precision in ["fp32", "bf16", "auto"] if runtime.device.type == "cuda" else ["fp16"]:
+        model = ready(deepcopy(memorised(name)), precision, runtime)
+        found = tiny.translate(model, sources, 8, runtime)
+        assert sum(map(operator.ne, found, expected)) <= (precision != "fp32")
+    assert_replayed(runtime)
+
+
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 @pytest.mark.parametrize("name", built_in())
 def test_prepared_weights_give_the_plain_translations(name, precision, memorised):
     sources = [source for source, _ in tiny.pairs(32)] + tiny.sentences(30 * (precision == "fp32"))
-    prepared = tiny.translate(ready(deepcopy(memorised(name)), precision, tiny.CPU), sources)
-    differing = sum(map(operator.ne, prepared, tiny.translate(memorised(name), sources)))
-    assert differing <= (2 if precision == "int8" else 0)
+    plain, model = memorised(name), ready(deepcopy(memorised(name)), precision, tiny.CPU)
+    found, expected = (tiny.translate(network, sources) for network in (model, plain))
+    assert sum(map(operator.ne, found, expected)) <= (2 if precision == "int8" else 0)
+
+    # Rounding to 8 bits must show in the states, and nothing else may.
+    source = tiny.padded(sources)
+    with torch.no_grad():
+        rounded, exact = (first_encoder(network)(source).states for network in (model, plain))
+    error = (rounded - exact).norm() / exact.norm()
+    assert 1e-4 < error < 0.1 if precision == "int8" else error < 1e-5
+
+
+def first_encoder(model):
+    parts = (part for part in model.modules() if "encoder" in dict(part.named_children()))
+    return next(parts).encode
 
 
 # Each export takes seconds, so the quick suite has every method, but not every form.

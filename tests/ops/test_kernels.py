@@ -211,8 +211,7 @@ def test_kernels_compile_for_hopper_once_for_all_shapes(monkeypatch, tmp_path):
     monkeypatch.setattr(triton.JITFunction, "run", compile_only)
     monkeypatch.setattr(kernels, "usable", lambda *_: True)
     monkeypatch.setattr(kernels, "verdicts", kernels.Verdicts())
-    monkeypatch.setattr(kernels, "_agree", lambda *_: True)  # nothing is launched
-    monkeypatch.setattr(kernels, "_trial", lambda *_, **__: [])
+    monkeypatch.setattr(kernels, "_trial", lambda *_, **__: [])  # nothing is launched
     # Left to itself, Triton compiles again for sizes of 1 or 16n, and for unaligned views.
     for call in every_call(GRAPHS, LATTICES) + every_call([(15, 15)], [(14, 0)]):
         outputs(*call)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,24 +53,35 @@ class Searcher:
         while len(outputs) < len(order):
             done = len(outputs)
             width = len(sources[order[done]]) + 2
-            rows = max(min(self.batch_size, self.batch_size * USUAL_LENGTH // width), 1)
+            rows = self._most_rows(width)
             batch = order[done : done + self.route.choose(min(rows, len(order)), width)]
             ids = np.full((len(batch), width), PAD)
             for row, index in zip(ids, batch, strict=True):
                 row[: len(sources[index]) + 2] = [BOS, *sources[index], EOS]
-            try:
-                outputs |= {batch[row]: output for row, output in self._search(ids)}
-            except NotExportable as refusal:  # at a size that the export did not foresee
-                self.route.give_up(refusal)
-            except torch.OutOfMemoryError:
-                if len(batch) == 1:
-                    raise UserError(
-                        f"One sentence of {width} pieces does not fit the GPU's memory. "
-                        "Narrow the search, or use a card with more."
-                    ) from None
-                self.batch_size //= 2
-                log.warning(f"Out of GPU memory: the batch size is now {self.batch_size}.")
+            with suppress(torch.OutOfMemoryError):
+                try:
+                    outputs |= {batch[row]: output for row, output in self._search(ids)}
+                except NotExportable as refusal:  # at a size that the export did not foresee
+                    self.route.give_up(refusal)
+                continue
+            self._make_room(*ids.shape)
         return [outputs[index] for index in range(len(sources))]
+
+    def _make_room(self, rows: int, width: int) -> None:
+        if self.runtime.make_room():
+            return
+        if rows == 1:
+            raise UserError(
+                f"One sentence of {width} pieces does not fit the GPU's memory. "
+                "Narrow the search, or use a card with more."
+            )
+        self.batch_size //= 2
+        log.warning(f"Out of GPU memory: the batch size is now {self.batch_size}.")
+
+    def _most_rows(self, width: int) -> int:
+        if self.runtime.graphs:  # so that the full batches of one bucket have one shape
+            width = to_bucket(np.full((1, width), PAD), 1).shape[1]
+        return max(min(self.batch_size, self.batch_size * USUAL_LENGTH // width), 1)
 
     def _rows_for(self, count: int) -> int:
         return bucket(count, 1) if self.runtime.graphs else count
@@ -77,7 +89,8 @@ class Searcher:
     def _search(self, ids: np.ndarray) -> Iterator[tuple[int, Output]]:
         rows = np.arange(len(ids))  # the sentence in each row of the state; spare rows come last
         if self.runtime.graphs:
-            ids = to_bucket(ids, self._rows_for(len(ids)))
+            ids = to_bucket(ids, min(bucket(len(ids), 4), self._most_rows(ids.shape[1])))
+        held = len(ids)
         state = self.route.start(to_device(ids, self.runtime.device))
         steps = 0
         while "done" in state:
@@ -85,14 +98,14 @@ class Searcher:
             if not (going := done.count(False)):
                 break
             # Leaving costs a copy of the state, so finished sentences leave in groups.
-            if going < len(rows) and self._rows_for(going) <= 0.6 * len(state["done"]):
-                yield from (pair for pair in self._finish(state, rows) if pair[0] in rows[done])
+            if going < len(rows) and self._rows_for(going) <= 0.6 * held:
+                yield from (p for p in self._finish(state, rows, held) if p[0] in rows[done])
                 active = np.flatnonzero(np.logical_not(done))
-                rows = rows[active]
-                state = self._keep(state, np.resize(active, self._rows_for(going)))
+                rows, held = rows[active], self._rows_for(going)
+                state = self._keep(state, np.resize(active, held))
             steps += 1
             state = self.route.step(state, bucket(steps, 1, 16) if self.runtime.graphs else steps)
-        yield from self._finish(state, rows)
+        yield from self._finish(state, rows, held)
 
     def _keep(self, state: State, rows: np.ndarray) -> State:
         index = to_device(rows, self.runtime.device)
@@ -104,8 +117,8 @@ class Searcher:
             for name, t in state.items()
         }
 
-    def _finish(self, state: State, rows: np.ndarray) -> Iterator[tuple[int, Output]]:
-        if (held := self._rows_for(len(rows))) > len(rows):  # the spare rows of a bucket
+    def _finish(self, state: State, rows: np.ndarray, held: int) -> Iterator[tuple[int, Output]]:
+        if held > len(rows):  # the spare rows of a bucket
             state = {k: t[: len(t) // held * len(rows)] if t.dim() else t for k, t in state.items()}
         ids = self.model.finish(state, self.decode)
         details = self.model.details(state, self.decode) if self.detailed else None

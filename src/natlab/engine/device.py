@@ -1,6 +1,7 @@
 """Where a job computes, and in what precision."""
 
 import ctypes
+import logging
 import os
 import platform
 import sys
@@ -10,15 +11,26 @@ from dataclasses import dataclass
 
 import torch
 
-from natlab.engine.capture import Graphs, cuda_graphs
+from natlab.data.vocabulary import BOS, EOS, FIRST_WORD
 from natlab.engine.crowding import yield_when_crowded
+from natlab.engine.recording import Graphs, cuda_graphs
 from natlab.errors import UserError
 from natlab.methods.base import Method
+from natlab.ops import kernels
+from natlab.ops.agreement import reason_for
 from natlab.ops.linear import Prepared
 from natlab.parts.embedding import Embedding
 from natlab.parts.linear import Linear
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+FP16_PEAK = torch.finfo(torch.float16).max / 16  # other sentences may give larger values
+CAPTURED, PLAIN = "CUDA graphs", "PyTorch"
+OTHER_BUILD = (
+    "A build for CUDA 13 needs NVIDIA's driver 580 or later, and a card newer than the V100. "
+    "For an older driver or card, install the build for CUDA 12.6: pip install "
+    f"torch=={torch.__version__.partition('+')[0]}+cu126 "
+    "--index-url https://download.pytorch.org/whl/cu126"
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,8 @@ class Runtime:
             return DTYPES[precision]
         if self.device.type == "cuda":
             native = torch.cuda.is_bf16_supported(including_emulation=False)
-            return torch.bfloat16 if native else torch.float16
+            # A search takes fp16, as bf16 rounds a logit of 16 to an eighth and so makes ties.
+            return torch.bfloat16 if training and native else torch.float16
         # A CPU decodes in fp32, where a translation does not depend on its batch.
         native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return torch.bfloat16 if training and native else torch.float32
@@ -54,6 +67,21 @@ class Runtime:
                 torch.set_flush_denormal(True)
             yield
 
+    def make_room(self) -> bool:
+        """After running out of memory: whether the same work is worth trying again. Call it after
+        the `except` block, whose exception holds on to the tensors of the failed attempt."""
+        return self.graphs is not None and self.graphs.make_room()
+
+    def route(self) -> str:
+        """What runs a model here by now, and why anything quicker does not."""
+        name = CAPTURED if self.graphs else PLAIN
+        if self.graphs and self.graphs.refusal:
+            name = f"{PLAIN} (not captured: {self.graphs.refusal})"
+        elif self.graphs and any(owner.crowded for owner in self.graphs.owners):
+            name += " (not for all shapes: there are too many)"
+        dropped = kernels.verdicts.failed.items()
+        return name + "".join(f", without {kernel} ({reason})" for kernel, reason in dropped)
+
     def describe(self) -> str:
         if self.device.type == "cuda":
             return torch.cuda.get_device_name(self.device)
@@ -66,12 +94,35 @@ def ready(model: Method, precision: str, runtime: Runtime) -> Method:
     if int8 and not on_cpu:
         raise UserError("int8 is for the CPU. Choose the device cpu, or another precision.")
     dtype = torch.float32 if int8 else runtime.dtype(precision, training=False)
+    if precision == "auto" and dtype == torch.float16 and _peak(model.eval()) > FP16_PEAK:
+        logging.warning("This model's values are too large for fp16, so it decodes in fp32.")
+        dtype = torch.float32
     model.to(runtime.device, dtype).eval()
     for module in model.modules() if on_cpu and dtype == torch.float32 else []:
         if isinstance(module, Linear | Embedding):
             prepared = Prepared(module.weight, getattr(module, "bias", None), int8)
             module.weight.prepared = prepared  # type: ignore[attr-defined]
     return model
+
+
+@torch.no_grad()
+def _peak(model: Method) -> float:
+    """The largest value that any part gives as a search begins. Training in bf16 sets no limit."""
+    peaks = [0.0]
+
+    def note(module: object, inputs: object, output: object) -> None:
+        if isinstance(output, torch.Tensor) and output.is_floating_point() and output.numel():
+            peaks.append(float(output.nan_to_num(neginf=0.0).abs().max()))
+
+    words = range(FIRST_WORD, model.blueprint.vocabulary_size)[: min(model.shape.max_length - 2, 8)]
+    source = torch.tensor([[BOS, *words, EOS]], device=next(model.parameters()).device)
+    decode = model.Decode(**model.quick_decode)
+    with ExitStack() as hooks:
+        for module in model.modules():
+            hooks.enter_context(module.register_forward_hook(note))
+        if "done" in (state := model.start(source, decode)):
+            model.step(state, decode, 1)
+    return max(peaks)
 
 
 def is_prepared(model: Method) -> bool:
@@ -89,6 +140,8 @@ def choose_runtime(name: str = "auto", capture: bool = True, compile_after: int 
     """It changes nothing in the process."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+        if name == "cpu" and torch.cuda.device_count():  # which asks the driver, and not CUDA
+            logging.warning(f"PyTorch cannot drive the GPU, so this runs on the CPU. {OTHER_BUILD}")
     if name == "cpu":
         return Runtime(torch.device("cpu"), compile_after=compile_after if capture else None)
     kind, _, index = name.partition(":")
@@ -100,8 +153,21 @@ def choose_runtime(name: str = "auto", capture: bool = True, compile_after: int 
             f"{torch.cuda.device_count()}. Install a CUDA build, or choose the device cpu."
         )
     device = torch.device("cuda", int(index or 0))
-    with torch.cuda.device(device):
-        return Runtime(device, cuda_graphs(device) if capture else None)
+    _try_out(device)
+    return Runtime(device, cuda_graphs(device) if capture else None)
+
+
+def _try_out(device: torch.device) -> None:
+    """PyTorch counts a card that it cannot drive, and fails only at its first kernel."""
+    try:
+        torch.ones(1, device=device).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        taken = any(sign in str(error) for sign in ("out of memory", "busy"))
+        remedy = "Other programs hold it: see nvidia-smi, and lower jobs_per_gpu."
+        raise UserError(
+            f"PyTorch {torch.__version__} cannot use the GPU '{device}' ({reason_for(error)}). "
+            + (remedy if taken else OTHER_BUILD)
+        ) from None
 
 
 def open_runtime(name: str = "auto", capture: bool = True) -> Runtime:

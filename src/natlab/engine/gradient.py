@@ -3,6 +3,7 @@ does not fit the device."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import NamedTuple
 
@@ -12,13 +13,16 @@ from torch import Tensor
 
 from natlab.data.vocabulary import PAD
 from natlab.engine.batching import to_bucket, to_device
-from natlab.engine.capture import Captured, Tensors, bucket
+from natlab.engine.capture import Captured, bucket
 from natlab.engine.device import Runtime
 from natlab.engine.optimiser import Optimiser
+from natlab.engine.recording import Tensors
 from natlab.engine.team import Team
 from natlab.errors import UserError
 from natlab.files import fingerprint
 from natlab.methods.base import Batch
+
+MOST_GRAPHS = 96  # at some 10 MB each; rarer shapes run eagerly
 
 
 class Share(NamedTuple):
@@ -80,8 +84,9 @@ class _Update(NamedTuple):
 class Gradients:
     def __init__(self, optimiser: Optimiser, seed: int, runtime: Runtime, team: Team) -> None:
         self.optimiser, self.seed, self.runtime, self.team = optimiser, seed, runtime, team
-        self.learn = Captured(self._learn, runtime.graphs)
-        self.count = Captured(self._count, runtime.graphs)
+        capture = runtime.graphs, MOST_GRAPHS, optimiser.working.dtype
+        self.learn = Captured(self._learn, *capture, total=optimiser.gradient)
+        self.count = Captured(self._count, *capture)
         self.too_large = np.inf  # the least area that has run out of memory
         self.scheduled = False  # whether the loss has asked how far the training has come
         self.counting = True  # until the loss is seen to have no mean that needs it
@@ -151,14 +156,15 @@ class Gradients:
             "scalars": np.array([*parts, done, options.label_smoothing], dtype=np.float32),
             "draws": np.array([share.key, share.first_row]),
         }
-        try:
+        with suppress(torch.OutOfMemoryError):
             return run({k: to_device(v, self.runtime.device) for k, v in arrays.items()} | more)
-        except torch.OutOfMemoryError:
-            if rows == 1:
-                raise UserError(
-                    f"One pair of {share.area} pieces does not fit the GPU's memory. "
-                    "Lower model.max_length or the model's size, or set capture: false."
-                ) from None
+        if self.runtime.make_room():
+            return self._attempt(run, share, update, **more)
+        if rows == 1:
+            raise UserError(
+                f"One pair of {share.area} pieces does not fit the GPU's memory. "
+                "Lower model.max_length or the model's size, or jobs_per_gpu."
+            )
         self.too_large = share.area
         logging.warning(f"Out of GPU memory: batches of {share.area:,} tokens or more are split.")
         return None

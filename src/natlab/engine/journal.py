@@ -54,5 +54,10 @@ def read_journal(path: Path) -> list[Event]:
     return events
 
 
+def last_route(events: list[Event]) -> str | None:
+    """What ran the latest updates. Older journals do not say."""
+    return next((event["route"] for event in reversed(events) if "route" in event), None)
+
+
 def select(events: list[Event], kind: str) -> list[Event]:
     return [event for event in events if event["event"] == kind]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from natlab.engine.capture import Captured
 from natlab.engine.compiled.graphs import LARGE, NotExportable
-from natlab.engine.device import Runtime, is_prepared, precision_of
+from natlab.engine.device import PLAIN, Runtime, is_prepared, precision_of
 from natlab.engine.search import Search
 from natlab.methods.base import State
 
@@ -16,29 +16,36 @@ if TYPE_CHECKING:
     from natlab.engine.compiled.session import Sessions
 
 log = logging.getLogger(__name__)
-COMPILED, CAPTURED, PLAIN = "ONNX Runtime", "CUDA graphs", "PyTorch"
+COMPILED = "ONNX Runtime"
+MOST_GRAPHS = 256  # of `start`, and of `step`; each is a tenth of a training's or less
 
 
 class Route:
     """`name`, `start` and `step` are those of the route that the coming batch takes."""
 
+    label: str | None  # where the runtime's own name will not do
     start: Callable[[Tensor], State]
     step: Callable[..., State]
 
     def __init__(self, search: Search, runtime: Runtime) -> None:
         self.search, self.runtime = search, runtime
-        start = Captured(lambda given: search.start(given["source"]), runtime.graphs)
+        capture = runtime.graphs, MOST_GRAPHS, next(search.parameters()).dtype
+        start = Captured(lambda given: search.start(given["source"]), *capture)
         self.plain = (
-            CAPTURED if runtime.graphs else PLAIN,
+            None,
             lambda source: start({"source": source}),
-            Captured(search.step, runtime.graphs, in_place=True),
+            Captured(search.step, *capture, in_place=True),
         )
-        self.name, self.start, self.step = self.plain
+        self.label, self.start, self.step = self.plain
         self.sessions: Sessions | None = None
         self.int8 = precision_of(search.model) == "int8"
         self.large = search.size >= LARGE
         # Sentences until compiling pays; None once that is settled.
         self.patience = runtime.compile_after if is_prepared(search.model) else None
+
+    @property
+    def name(self) -> str:
+        return self.label or self.runtime.route()
 
     def _pays(self, rows: int) -> bool:
         """In fp32, PyTorch's large products are the quicker, unless they have very few rows."""
@@ -67,13 +74,13 @@ class Route:
     def choose(self, rows: int, width: int) -> int:
         """Take the quicker route for so many sources. Returns how many to search together."""
         if self.sessions and self._pays(rows):
-            self.name, self.start, self.step = COMPILED, self.sessions.start, self.sessions.step
+            self.label, self.start, self.step = COMPILED, self.sessions.start, self.sessions.step
             return min(rows, self.sessions.most_rows(width))
-        if self.name == COMPILED:
-            self.name, self.start, self.step = self.plain
+        if self.label == COMPILED:
+            self.label, self.start, self.step = self.plain
         return rows
 
     def give_up(self, reason: Exception) -> None:
         _, self.start, self.step = self.plain
-        self.name, self.sessions = f"{PLAIN} (not compiled: {reason})", None
+        self.label, self.sessions = f"{PLAIN} (not compiled: {reason})", None
         log.warning(f"This search cannot be compiled, so it runs in PyTorch: {reason}")

@@ -5,6 +5,7 @@ Two searches take turns at the same few sentences, so that whatever slows one sl
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -45,12 +46,14 @@ def rounds_in_turn(sides: Sequence[tuple[Searcher, Sequence[Block]]]) -> Iterato
     A search ends by reading its result on the host, so the device has finished when it returns.
     """
     for searcher, blocks in sides:
-        # A shape is captured the second time it comes, and PyTorch on a CPU prepares for it the
-        # first. A compiled search needs only its sessions and its memory, as for the longest.
+        # A shape is captured in one pass and checked in the next, and PyTorch on a CPU prepares for
+        # it in one. A compiled search needs only its sessions and its memory, as for the longest.
         searcher(blocks[-1])
-        passes = 2 if searcher.runtime.graphs else 0 if searcher.route.name == COMPILED else 1
-        for block in list(blocks) * passes:
-            searcher(block)
+        graphs = searcher.runtime.graphs
+        passes = 2 if graphs else 0 if searcher.route.name == COMPILED else 1
+        with graphs.at_once() if graphs else nullcontext():
+            for block in list(blocks) * passes:
+                searcher(block)
     on_cpu = sides[0][0].runtime.device.type == "cpu"
     timed, order = Stopwatch(on_cpu and torch.get_num_threads() == 1), list(range(len(sides)))
     while True:

@@ -16,7 +16,6 @@ from natlab.data.shards import Corpus
 from natlab.data.vocabulary import PAD
 from natlab.engine import journal
 from natlab.engine.batching import Batches
-from natlab.engine.capture import Tensors
 from natlab.engine.checkpoint import Checkpoints, Progress
 from natlab.engine.decode import Searcher
 from natlab.engine.device import Runtime
@@ -24,6 +23,7 @@ from natlab.engine.fitting import fitted_lengths
 from natlab.engine.gradient import Gradients
 from natlab.engine.optimiser import Optimiser
 from natlab.engine.options import TrainingOptions
+from natlab.engine.recording import Tensors
 from natlab.engine.team import Team
 from natlab.errors import Interrupted, UserError
 from natlab.methods.base import Blueprint, Method
@@ -82,6 +82,7 @@ class Trainer:
         self.stream = iter(self.batches)
         self.recent: list[Tensors] = []  # of each update since the last log; still on the device
         self.tokens, self.seconds = 0, 0.0  # likewise
+        self.route = runtime.route()  # as the journal last gave it
 
     def run(self) -> Method:
         """Train to the end, from the last checkpoint if there is one. Returns the fp32 model."""
@@ -143,6 +144,7 @@ class Trainer:
         machine = {
             "device": f"{self.team.size} x " * (self.team.size > 1) + self.runtime.describe(),
             "precision": str(self.optimiser.working.dtype).removeprefix("torch."),
+            "route": self.route,
         }
         if not self.checkpoints.last.exists():
             size = {"updates": self.options.updates, "parameters": len(self.optimiser.weights)}
@@ -173,6 +175,9 @@ class Trainer:
         return stalled or self.progress.update >= self.options.updates
 
     def _write(self, event: str, **facts: Any) -> None:
+        if (route := self.runtime.route()) != self.route:
+            self.route = route
+            self.journal.write("route", self.progress.update, route=route)
         self.journal.write(event, self.progress.update, **facts)
 
     def _note_skips(self, **counts: int) -> None:

@@ -1,6 +1,6 @@
 """Whether a fast route gave what the plain one gives, but for rounding."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from math import inf
 
 import torch
@@ -17,7 +17,20 @@ def tolerance_of(dtypes: Collection[torch.dtype]) -> float:
     return 3e-2 if torch.bfloat16 in dtypes else 1e-2 if torch.float16 in dtypes else 1e-4
 
 
-def require_close(actual: Tensor, expected: Tensor, tolerance: float, complaint: str) -> None:
+def agree(pairs: Sequence[tuple[Tensor, Tensor]], tolerance: float, complaint: str) -> bool:
+    """Raises `Mismatch` unless each first tensor is close to its second. False where nothing can
+    be told: after an overflow, neither side's values mean anything."""
+    try:
+        for actual, expected in pairs:
+            _require_close(actual, expected, tolerance, complaint)
+    except Mismatch:
+        if any((expected.isnan() | expected.isposinf()).any() for _, expected in pairs):
+            return False
+        raise
+    return True
+
+
+def _require_close(actual: Tensor, expected: Tensor, tolerance: float, complaint: str) -> None:
     """Whole numbers and infinities must be equal. The error in the rest is measured against the
     whole tensor, in its largest element and in its length: a sum near zero has no exact digit."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):

@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
-from natlab.ops.agreement import Mismatch, reason_for, require_close, tolerance_of
+from natlab.ops.agreement import agree, reason_for, tolerance_of
 
 P, R = ParamSpec("P"), TypeVar("R")
 TRITON, PYTORCH = "Triton", "PyTorch"
@@ -83,7 +83,9 @@ def replaced_by(
                     if not trusted:
                         trial = partial(_trial, args=args, kwargs=kwargs, compared=compared)
                         limit = max(tolerance, tolerance_of(floats))
-                        trusted = _agree(trial(kernel), trial(reference), limit)
+                        pairs = list(zip(trial(kernel), trial(reference), strict=True))
+                        trusted = agree(pairs, limit, "its result differs from PyTorch's")
+                        del pairs
                         verdicts.agreed |= {variant} if trusted else set()
                     if trusted:
                         return kernel(*args, **kwargs)
@@ -140,18 +142,6 @@ def _trial(
         inputs = list(filter(_learns, copies))
         results += torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)
     return [tensor.detach() for tensor in results + _tensors(copies)]
-
-
-def _agree(actual: list[Tensor], expected: list[Tensor], tolerance: float) -> bool:
-    """False where nothing can be told: after an overflow, neither side's values mean anything."""
-    try:
-        for ours, theirs in zip(actual, expected, strict=True):
-            require_close(ours, theirs, tolerance, "its result differs from PyTorch's")
-    except Mismatch:
-        if any(tensor.isnan().any() for tensor in expected):
-            return False
-        raise
-    return True
 
 
 def _drop(name: str, reason: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from natlab.engine.journal import select
+from natlab.engine.journal import last_route, select
 from natlab.evaluation.significance import LEVEL, RESAMPLES
 from natlab.publish import plots
 from natlab.publish.page import LABELS, Plot, Section, Table, cell
@@ -70,9 +70,10 @@ def _training(results: Results, plotter: plots.Plotter) -> Blocks:
                 training["batch_tokens"] * training["accumulate"], round(speed),
                 sum(e["too_long"] for e in skips), sum(e["unaligned"] for e in skips),
                 losses[-1]["overflows"], f"{events[0]['device']}, {events[0]['precision']}",
+                last_route(events),
             ])  # fmt: skip
     header = ["System", "Weights trained", "Updates", "Tokens an update", "Tokens a second"]
-    header += ["Pairs too long", "Pairs not aligned", "Overflows", "Device"]
+    header += ["Pairs too long", "Pairs not aligned", "Overflows", "Device", "Route"]
     if rows:
         yield Table("Training runs", header, rows, folded=True)
 
