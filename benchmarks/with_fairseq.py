@@ -35,7 +35,7 @@ PRECISIONS = {"fp32": "", "bf16": "--bf16", "fp16": "--fp16 --fp16-init-scale 1"
 
 def measure(job: Job) -> Turns:
     # natlab's settings for the allocator, the kernel cache and cuDNN help fairseq too.
-    open_runtime(job.machine.device, capture=False)
+    open_runtime(job.machine.device)
     torch.set_num_threads(job.machine.threads)
     torch.manual_seed(0)
     warnings.simplefilter("ignore")

@@ -135,9 +135,16 @@ def test_decoding_adds_no_row_to_a_full_batch_and_few_to_the_last(length, count,
     assert seen == {rows} and len(found) == count
 
 
-def test_a_dropped_kernel_is_part_of_the_route(monkeypatch):
-    monkeypatch.setattr(kernels, "verdicts", kernels.Verdicts(failed={"a.b": "no compiler"}))
-    assert on_cpu(RecordedGraphs()).route() == "CUDA graphs, without a.b (no compiler)"
+def test_a_dropped_kernel_leaves_the_graphs_and_is_named_in_the_route(monkeypatch):
+    monkeypatch.setattr(kernels, "verdicts", kernels.Verdicts())
+    runtime, failed = on_cpu(RecordedGraphs()), kernels.verdicts.failed
+    count = Captured(
+        lambda given: {"y": given["x"] + len(failed)}, runtime.graphs, 9, torch.float32
+    )
+    assert [count({"x": torch.zeros(())})["y"] for _ in range(3)] == [0, 0, 0]
+    failed["a.b"] = "no compiler"
+    assert [count({"x": torch.zeros(())})["y"] for _ in range(3)] == [1, 1, 1]
+    assert runtime.route() == "CUDA graphs, without a.b (no compiler)"
 
 
 def test_a_failed_capture_hands_back_the_stream_the_host_reads_and_the_pool(monkeypatch):

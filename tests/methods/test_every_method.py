@@ -11,6 +11,7 @@ from recorder import RecordedGraphs
 from torch.testing import assert_close
 
 from natlab.data.vocabulary import FIRST_WORD
+from natlab.engine.decode import Searcher
 from natlab.engine.device import Runtime, open_runtime, ready
 from natlab.engine.recording import CudaGraphs
 from natlab.engine.saved import load_model, save_model
@@ -126,10 +127,17 @@ def replaying():
 
 
 def on_cuda():
-    runtime = open_runtime("cuda", capture=False)
+    runtime = open_runtime("cuda")
     graphs = CudaGraphs(runtime.device)  # of its own, so that its counts are this test's
     graphs.patience = 1
     return replace(runtime, graphs=graphs)
+
+
+def replayed(model, sources, batch_size, runtime):
+    """The translations of a third pass, in which every graph has been captured and checked."""
+    searcher = Searcher(model, model.Decode(), runtime, batch_size)
+    searcher(sources), searcher(sources)
+    return [output.ids for output in searcher(sources)]
 
 
 def assert_replayed(runtime):
@@ -166,9 +174,9 @@ def test_captured_and_eager_training_agree(name, captured, tmp_path, fixed_shape
 @pytest.mark.parametrize("name", built_in())
 def test_captured_and_eager_searches_agree(name, captured, fixed_shapes):
     runtime = captured()
-    model, sources = tiny.model(name).to(runtime.device), tiny.sentences(23, 1, 6)
+    model, sources = tiny.model(name).to(runtime.device), tiny.sentences(11, 1, 6)
     eager = tiny.translate(model, sources, 4, replace(runtime, graphs=None))
-    assert tiny.translate(model, sources, 4, runtime) == eager
+    assert replayed(model, sources, 4, runtime) == eager
     assert_replayed(runtime)
 
 
@@ -237,7 +245,7 @@ def test_a_gpu_search_gives_the_cpu_translations(name, captured, memorised, requ
     request.getfixturevalue("fixed_shapes")
     for precision in ["fp32", "bf16", "auto"] if runtime.device.type == "cuda" else ["fp16"]:
         model = ready(deepcopy(memorised(name)), precision, runtime)
-        found = tiny.translate(model, sources, 8, runtime)
+        found = replayed(model, sources, 32, runtime)
         assert sum(map(operator.ne, found, expected)) <= (precision != "fp32")
     assert_replayed(runtime)
 

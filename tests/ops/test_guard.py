@@ -66,14 +66,22 @@ def test_a_faulty_kernel_leaves_no_trace_but_one_message(guarded, caplog, fault)
     assert kernels.routes()["toy.kernel"].startswith("PyTorch (")
 
 
-def test_a_sound_kernel_is_checked_once_and_then_used(guarded, caplog):
+def test_a_sound_kernel_is_used_and_checked_ever_more_rarely(guarded, caplog):
     calls = []
     function = guarded(lambda *given: calls.append(1) or plain(*given))
-    for _ in range(3):
+    for _ in range(7):
         assert_plain(function)
     with kernels.switched_off():
         assert_plain(function)
-    assert (len(calls), kernels.routes(), caplog.messages) == (4, {"toy.kernel": "Triton"}, [])
+    assert (len(calls), kernels.routes(), caplog.messages) == (10, {"toy.kernel": "Triton"}, [])
+
+
+def test_a_fault_that_shows_late_is_found_and_owned_up_to(guarded, caplog):
+    function = guarded(lambda values, total: plain(values.clamp_max(9), total))
+    for scale in (1.0, 2.0, 3.0):
+        everything(function, scale=scale)
+    assert all(map(torch.equal, everything(function, scale=9.0), everything(plain, scale=9.0)))
+    assert "It has run before" in caplog.text
 
 
 def test_each_variant_is_checked(guarded):

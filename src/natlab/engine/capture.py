@@ -110,6 +110,7 @@ class Captured:
         def run(given: Tensors) -> Tensors:
             return self.function(given, *constants)
 
+        graphs.follow_kernels()
         key = (_layout(tensors), constants)
         if graph := self.replays.get(key):
             _fill(graph.inputs, tensors)

@@ -62,6 +62,8 @@ class Runtime:
                 cuda = torch.backends.cuda
                 stack.callback(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled())
                 cuda.enable_cudnn_sdp(False)
+                if not self.graphs:
+                    stack.enter_context(kernels.switched_off())
             elif sys.float_info.min / 2 > 0:  # tiny numbers are not yet flushed to zero
                 stack.callback(torch.set_flush_denormal, False)
                 torch.set_flush_denormal(True)
@@ -178,6 +180,7 @@ def open_runtime(name: str = "auto", capture: bool = True) -> Runtime:
     else:
         torch.cuda.set_device(runtime.device)
         torch.backends.cuda.enable_cudnn_sdp(False)  # it plans again for every new shape
+        kernels.verdicts.enabled = capture
     return runtime
 
 

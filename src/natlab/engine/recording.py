@@ -12,6 +12,8 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 
+from natlab.ops import kernels
+
 Tensors = dict[str, Tensor]
 Replay = Callable[[], None]
 PATIENCE = 8  # calls with a shape until it is captured: that, with its check, costs several calls
@@ -32,6 +34,7 @@ class Graphs(ABC):
         self.refusal: str | None = None  # why nothing is captured any longer
         self.owners: WeakSet[Owner] = WeakSet()
         self.held = self.recorded = self.replayed = 0
+        self.dropped = len(kernels.verdicts.failed)
 
     @abstractmethod
     def warm(self, run: Callable[[], Tensors]) -> Tensors:
@@ -48,6 +51,12 @@ class Graphs(ABC):
 
     def collect(self) -> None:
         if self.held - sum(map(len, self.owners)) >= ORPHANS:
+            self.free()
+
+    def follow_kernels(self) -> None:
+        """A kernel that has been dropped would live on in the graphs."""
+        if self.dropped != len(kernels.verdicts.failed):
+            self.dropped = len(kernels.verdicts.failed)
             self.free()
 
     def give_up(self, reason: str) -> None:

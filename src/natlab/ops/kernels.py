@@ -4,6 +4,7 @@ Modules of kernels import Triton, so they are named here by strings and imported
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,16 +17,19 @@ from torch import Tensor
 
 from natlab.ops.agreement import agree, reason_for, tolerance_of
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 TRITON, PYTORCH = "Triton", "PyTorch"
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+# The calls that are compared. The first says little of a search, which has no history yet.
+CHECKED = {1, 2, 4, 8, 16, 32, 64, 128}
 
 
 @dataclass
 class Verdicts:
     """What this process has found. Not a context variable: autograd has threads of its own."""
 
-    agreed: set[tuple[Any, ...]] = field(default_factory=set)  # a kernel's name and its variant
+    calls: Counter[tuple[Any, ...]] = field(default_factory=Counter)  # by name and variant
     failed: dict[str, str] = field(default_factory=dict)  # by a kernel's name, the reason
     enabled: bool = True
 
@@ -35,7 +39,7 @@ verdicts = Verdicts()
 
 def routes() -> dict[str, str]:
     """For each kernel called so far: `Triton`, or `PyTorch (the reason)`."""
-    taken = {name: TRITON for name, *_ in verdicts.agreed}
+    taken = {name: TRITON for name, *_ in verdicts.calls}
     taken |= {name: f"{PYTORCH} ({reason})" for name, reason in verdicts.failed.items()}
     return dict(sorted(taken.items()))
 
@@ -62,7 +66,7 @@ def replaced_by(
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Decorates a PyTorch function. Its first argument is a tensor, and none holds tensors inside.
 
-    The first call of each variant runs both on copies of the arguments, and compares the results,
+    Early calls of each variant run both on copies of the arguments, and compare the results,
     the gradients and whatever was written in place. A kernel that differs or fails is dropped.
     """
 
@@ -74,20 +78,19 @@ def replaced_by(
             given = [*args, *kwargs.values()]
             floats = {t.dtype for t in _tensors(given) if t.is_floating_point()}
             variant = (name, *map(_kind, given))
+            passed = verdicts.calls[variant]
             # A comparison reads values, which a capture cannot do and the meta device lacks.
-            trusted = variant in verdicts.agreed or args[0].is_meta
-            if floats <= set(dtypes) and (trusted or not _capturing(args[0])):
+            due = passed + 1 in CHECKED and not args[0].is_meta
+            if floats <= set(dtypes) and (passed or not _capturing(args[0])):
                 try:
                     module, function = name.split(".")
                     kernel = getattr(import_module(f"{__package__}.{module}"), function)
-                    if not trusted:
-                        trial = partial(_trial, args=args, kwargs=kwargs, compared=compared)
-                        limit = max(tolerance, tolerance_of(floats))
-                        pairs = list(zip(trial(kernel), trial(reference), strict=True))
-                        trusted = agree(pairs, limit, "its result differs from PyTorch's")
-                        del pairs
-                        verdicts.agreed |= {variant} if trusted else set()
-                    if trusted:
+                    if _capturing(args[0]):
+                        return kernel(*args, **kwargs)
+                    trial = partial(_trial, args=args, kwargs=kwargs, compared=compared)
+                    limit = max(tolerance, tolerance_of(floats))
+                    if not due or _agree(trial(kernel), trial(reference), limit):
+                        verdicts.calls[variant] += 1
                         return kernel(*args, **kwargs)
                 except torch.OutOfMemoryError:  # no fault of the kernel's
                     raise
@@ -144,7 +147,17 @@ def _trial(
     return [tensor.detach() for tensor in results + _tensors(copies)]
 
 
+def _agree(actual: list[Tensor], expected: list[Tensor], tolerance: float) -> bool:
+    pairs = list(zip(actual, expected, strict=True))
+    return agree(pairs, tolerance, "its result differs from PyTorch's")
+
+
 def _drop(name: str, reason: str) -> None:
-    if reason not in verdicts.failed.values():  # a missing compiler fails every kernel alike
+    if routes().get(name) == TRITON:
+        logging.warning(
+            f"The GPU kernel {name} is no longer used, and PyTorch does its work: {reason}. "
+            "It has run before; to rule out any effect of that, start afresh with capture: false."
+        )
+    elif reason not in verdicts.failed.values():  # a missing compiler fails every kernel alike
         logging.warning(f"The GPU kernel {name} is not used, and PyTorch does its work: {reason}.")
     verdicts.failed[name] = reason
