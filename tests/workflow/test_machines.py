@@ -12,7 +12,7 @@ from studies import BIN, ROOT, Folder
 
 from natlab.config.file import read_yaml
 from natlab.stages.base import Place
-from natlab.stages.gpus import claim_cards
+from natlab.stages.gpus import claim_cards, places_on
 
 
 def test_only_model_jobs_ask_for_a_gpu_and_they_fail_at_once_without_one(tmp_path):
@@ -41,6 +41,17 @@ def test_jobs_spread_over_the_cards_before_sharing_one(monkeypatch, tmp_path):
                 jobs.enter_context(claim_cards(Place(cards=["a", "b"], jobs_per_gpu=2)))
                 given.append(os.environ["CUDA_VISIBLE_DEVICES"])
     assert given == ["a", "b", "a", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    "mebibytes, places",
+    [("8192", 1), ("16384", 1), ("24564", 2), ("81559 24564", 2), ("81559", 4), ("[N/A]", 4)],
+)
+def test_jobs_on_a_card_follow_its_memory(mebibytes, places, monkeypatch, tmp_path):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nset -f\nprintf '%s\\n' {mebibytes}\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert places_on(["0", "1"], most=4, gigabytes=10) == places
 
 
 def test_only_model_jobs_import_torch(tmp_path):

@@ -112,13 +112,14 @@ class StudyEntry:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     capture: bool = True
     threads: int = 4
-    jobs_per_gpu: int = 1
+    jobs_per_gpu: int = 1  # at most
+    gpu_gb_per_job: int = 10
     shards: int = 2
     cluster: ClusterEntry = field(default_factory=ClusterEntry)
     tracking_uri: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("threads", "jobs_per_gpu", "shards"):
+        for name in ("threads", "jobs_per_gpu", "gpu_gb_per_job", "shards"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")
         at_most(self, threads=1024, jobs_per_gpu=64, shards=1000)

@@ -10,7 +10,7 @@ from natlab.config import Study
 from natlab.config.cluster import NEEDS
 from natlab.files import canonical
 from natlab.stages.base import Place
-from natlab.stages.gpus import visible_cards
+from natlab.stages.gpus import places_on, visible_cards
 
 WITH_MODEL = ("distil", "translate", "tune", "speed", "comet", "bleurt")  # and train
 MOST_MEMORY = 3  # times a first attempt's
@@ -22,6 +22,8 @@ class Machine:
     def __init__(self, study: Study, on_cluster: Callable[[], bool]) -> None:
         self.study, self.entry, self.on_cluster = study, study.entry, on_cluster
         self.visible = [] if self.entry.device == "cpu" else visible_cards()
+        entry = self.entry
+        self.jobs_per_gpu = places_on(self.visible, entry.jobs_per_gpu, entry.gpu_gb_per_job)
         self.out_of_memory: Counter[tuple[str, ...]] = Counter()  # by rule and wildcards
 
     @property
@@ -31,7 +33,7 @@ class Machine:
 
     @property
     def places(self) -> int:
-        return len(self.cards) * self.entry.jobs_per_gpu
+        return len(self.cards) * self.jobs_per_gpu
 
     @property
     def gpu(self) -> int:
@@ -49,7 +51,7 @@ class Machine:
             device="cuda" if self.gpu else "cpu",
             capture=entry.capture,
             cards=self.cards,
-            jobs_per_gpu=entry.jobs_per_gpu,
+            jobs_per_gpu=self.jobs_per_gpu,
             batch_size=entry.inference.batch_size,
         )
         return canonical(vars(place))
@@ -71,7 +73,7 @@ class Machine:
             return self.places or self.gpu
         processes = self._processes(rule, wildcards)
         whole = processes > 1 and bool(self.cards)
-        return self.gpu * processes * (self.entry.jobs_per_gpu if whole else 1)
+        return self.gpu * processes * (self.jobs_per_gpu if whole else 1)
 
     def give_more_memory(self, rule: str, wildcards: Iterable[str]) -> bool:
         """For a job's next attempt. False if it has had the most."""

@@ -15,12 +15,23 @@ from filelock import FileLock, Timeout
 from natlab.stages.base import Place
 
 
-def installed_cards() -> list[str]:
+def _ask(field: str, *options: str) -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
-    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits", *options]
     reply = subprocess.run(query, capture_output=True, text=True, check=False)
     return reply.stdout.split() if reply.returncode == 0 else []
+
+
+def installed_cards() -> list[str]:
+    return _ask("uuid")
+
+
+def places_on(cards: list[str], most: int, gigabytes: int) -> int:
+    """How many jobs share each card: what the smallest has memory for, if that can be told."""
+    sizes = _ask("memory.total", f"--id={','.join(cards)}") if cards and most > 1 else []
+    fitting = [int(mib) * 2**20 // (gigabytes * 10**9) for mib in sizes if mib.isdecimal()]
+    return max(min([most, *fitting]), 1)
 
 
 def visible_cards() -> list[str]:
