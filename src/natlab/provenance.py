@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 from typing import Any
 
@@ -27,4 +27,5 @@ def _commit(folder: Path) -> str | None:
 def provenance() -> dict[str, Any]:
     """Versions, and the commit of natlab's checkout or else of the working folder's."""
     commit = (_commit(Path(__file__).parent) or _commit(Path())) if shutil.which("git") else None
-    return {"git_commit": commit, "versions": {name: version(name) for name in PACKAGES}}
+    installed = (name for name in PACKAGES if any(distributions(name=name)))
+    return {"git_commit": commit, "versions": {name: version(name) for name in installed}}

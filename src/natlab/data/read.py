@@ -11,7 +11,6 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
-from natlab.data.headings import lines_above
 from natlab.errors import UserError
 
 MAX_LINE_BYTES = 1 << 20
@@ -121,6 +120,8 @@ def read_tsv(
     quoted: bool | None = None,  # likewise
 ) -> Iterator[tuple[str, ...]]:
     """Source and target, split at the tab. Quotes are text, unless `quoted`."""
+    from natlab.data.headings import lines_above  # the engine must import without langcodes
+
     opening = opening_rows(path)
     if quoted is None:
         _refuse_quoting(path, opening)
