@@ -11,17 +11,14 @@ import torch
 
 from benchmarks.job import Job, Pass, Turns, time_job
 from natlab.data.shards import Corpus, write_shard
-from natlab.data.vocabulary import EOS, PAD
+from natlab.doctor.networks import blueprint_of, with_forced_lengths
 from natlab.engine.decode import Searcher
 from natlab.engine.device import DTYPES, open_runtime, precision_of, ready
 from natlab.engine.options import TrainingOptions
 from natlab.engine.train import Trainer, Training
 from natlab.methods import find_method
-from natlab.methods.at import At, AtDecode
-from natlab.methods.base import Blueprint, Method, State
-from natlab.parts.embedding import Embedding
-from natlab.parts.length import CLASSES, LengthPredictor
-from natlab.parts.shape import ModelOptions
+from natlab.methods.at import At
+from natlab.methods.base import Blueprint, Method
 
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -45,17 +42,11 @@ def measure(job: Job) -> Turns:
 
 
 def _blueprint(method: type[Method], job: Job) -> Blueprint:
-    shape = ModelOptions(**job.shape | dict(method.recipe.get("model", {})))
     parents = {role: _blueprint(kind, job) for role, kind in method.needs.items()}
     if "prefix" in parents:  # ARF-NAT's AT is shallow
-        parents["prefix"] = replace(parents["prefix"], shape=replace(shape, decoder_layers=1))
-    return Blueprint(
-        method=method,
-        shape=shape,
-        options=method.Options(),
-        vocabulary_size=job.vocabulary,
-        parents=parents,
-    )
+        shallow = replace(parents["prefix"].shape, decoder_layers=1)
+        parents["prefix"] = replace(parents["prefix"], shape=shallow)
+    return blueprint_of(method, job.shape, job.vocabulary, parents)
 
 
 def _training(folder: Path, job: Job) -> tuple[Pass, str]:
@@ -88,28 +79,9 @@ def _training(folder: Path, job: Job) -> tuple[Pass, str]:
     return run, NAMES[trainer.optimiser.working.dtype]
 
 
-class ForcedAt(At):
-    """A class of its own, so that its compiled graph is never taken for that of `at`."""
-
-    def start(self, source: torch.Tensor, decode: AtDecode) -> State:
-        return super().start(source, decode) | {"limits": (source != PAD).sum(1) - 1}
-
-
-@torch.no_grad()
-def _force_lengths(model: Method) -> None:
-    """Make random weights write as many words as the source has, with no work left out."""
-    for module in model.modules():
-        if isinstance(module, LengthPredictor):
-            offsets = (torch.arange(CLASSES) - CLASSES // 2).abs()
-            module.classifier.bias.copy_(-100 * offsets.clamp_max(30))  # well within fp16
-        if isinstance(module, Embedding):
-            module.weight[EOS] = 0  # an average score, so a beam ends only at its limit
-
-
 def _decoding(job: Job) -> tuple[Pass, str]:
     runtime = open_runtime(job.machine.device, capture=not job.eager)
-    model = _blueprint(ForcedAt if job.method == "at" else find_method(job.method), job).build()
-    _force_lengths(model)
+    model = with_forced_lengths(_blueprint(find_method(job.method), job))
     model = ready(model, job.precision, runtime)
     searcher = Searcher(model, model.Decode(**job.decode), runtime, len(job.batches[0]))
     batches = [[source for source, _ in batch] for batch in job.batches]

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from natlab import doctor
 from natlab.errors import UserError, suggest
 
 if TYPE_CHECKING:
@@ -199,6 +200,10 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("report", help="write a report from what has finished so far")
     command.set_defaults(command=report)
     command.add_argument("config", nargs="?", default="default")
+
+    command = commands.add_parser("doctor", help=doctor.SUMMARY)
+    command.set_defaults(command=doctor.examine)
+    doctor.add_options(command)
 
     command = commands.add_parser("ui", help="serve the MLflow UI for ./results on loopback")
     command.set_defaults(command=ui)
