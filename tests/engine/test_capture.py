@@ -1,5 +1,6 @@
 """Whatever goes wrong with a graph or a card, a job gives the plain result or a plain message."""
 
+import gc
 from dataclasses import replace
 from unittest.mock import MagicMock, create_autospec
 
@@ -7,6 +8,7 @@ import pytest
 import tiny
 import torch
 from recorder import RecordedGraphs
+from torch.autograd.graph import get_gradient_edge
 from torch.testing import assert_close
 
 from natlab.engine import journal, recording
@@ -102,6 +104,27 @@ def test_an_overflow_leaves_a_graph_to_be_checked_later():
     double = Captured(lambda given: {"y": 2 * given["x"]}, graphs, 9, torch.float32)
     refusals = [double({"x": torch.tensor(x)}) and bool(graphs.refusal) for x in values]
     assert refusals == [False, False, True]
+
+
+@pytest.mark.parametrize("name", tiny.TRAINED)
+def test_no_autograd_node_outlives_its_update(name, tmp_path, request):
+    """A weight's node keeps the stream that made it, and a capture may not touch that of an eager
+    update."""
+    trainer = tiny.trainer(tmp_path, tiny.blueprint(name), tiny.pairs(4))
+    weights, loss = trainer.optimiser.parameters, trainer.model.loss
+
+    def marking(batch):
+        terms = loss(batch)
+        for weight in weights:
+            get_gradient_edge(weight).node.metadata["marked"] = True
+        assert any(get_gradient_edge(weight).node.metadata for weight in weights)
+        return terms
+
+    trainer.model.loss = marking
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    trainer.update()
+    assert not any(get_gradient_edge(weight).node.metadata for weight in weights)
 
 
 def test_only_shapes_that_come_often_are_captured_and_only_so_many():

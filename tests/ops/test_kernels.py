@@ -150,6 +150,22 @@ class TestAgainstPytorch:
     def test_ctc_alignment(self):
         assert_same_path(ctc_alignment, lattices(LATTICES[2:]))
 
+    def test_pytorch_takes_over_from_a_kernel_with_a_planted_fault(self, monkeypatch, caplog):
+        from natlab.ops import ctc_kernels
+
+        def maximising(*arguments, launch=ctc_kernels.launch, **options):
+            launch(*arguments, **options | {"BEST": True})
+
+        arguments = lattices([(9, 3)])
+        expected = outputs(ctc_log_likelihood, arguments)
+        monkeypatch.setattr(ctc_kernels, "launch", maximising)
+        monkeypatch.setattr(kernels, "usable", lambda *_: True)
+        monkeypatch.setattr(kernels, "verdicts", kernels.Verdicts())
+        actual = outputs(ctc_log_likelihood, [a.to(DEVICE) for a in arguments])
+        assert_close(actual, expected, check_device=False)
+        assert kernels.routes()["ctc_kernels.sweep"].startswith("PyTorch (its result differs")
+        assert len(caplog.messages) == 1
+
     def test_a_diverged_model_gives_nan_and_paths_within_bounds(self):
         for function, (first, *rest) in every_call([(9, 4)], [(9, 3)]):
             result = through_kernels(function, (nan * first, *rest), (first, *rest))[0]
