@@ -25,6 +25,7 @@ from natlab.files import write_json
 from natlab.methods import find_method
 
 LINES = [" ".join("abcdefghi."[n % 10] for n in row) for row in tiny.sentences(20, 2, 7)]
+ODD_LINES = ["L’eau (froide), à 10:30.", "“Søren” 👍🏽", "<0x41> <unk> \0 \ufeffa"]
 
 
 @pytest.fixture
@@ -142,14 +143,27 @@ def test_ctranslate2_gives_the_same_greedy_output(saved, half_trained, export, t
     assert found == model.translate([*LINES, "a Z b"], beam=1) and len(set(found)) > 10
 
 
-@pytest.mark.parametrize("tokeniser", ["exact", "sentencepiece"])
-def test_a_model_with_bytes_is_saved_loaded_and_exported(export, tmp_path, tokeniser):
-    lines = ["L’eau (froide), à 10:30.", "“Søren” 👍🏽", "<0x41> <unk> \0 \ufeffa"]
+def with_bytes(tmp_path, tokeniser):
+    """Saves an untrained AT as `model`. It writes many bytes."""
+    lines = ODD_LINES
     languages = Languages(source="fr", target="fr", text=TextOptions(tokeniser=tokeniser))
     counts = Counter(languages.tokenisers()[0].split(f"{lines[0]} {lines[2]}") * 2)
     write_codec(tmp_path / "data", counts, languages, 20)
     codec = Codec(tmp_path / "data")
     save_model(tmp_path / "model", tiny.restless("at", len(codec.vocabulary)), codec, {})
+    return codec
+
+
+def documented_script():
+    page = (ROOT / "docs/translating.md").read_text()
+    script = next(part for part in page.split("```") if "import onnxruntime" in part)
+    exec(script.removeprefix("python"), names := {})
+    return names["translate"]
+
+
+@pytest.mark.parametrize("tokeniser", ["exact", "sentencepiece"])
+def test_a_model_with_bytes_is_saved_loaded_and_exported(export, tmp_path, tokeniser, monkeypatch):
+    lines, codec = ODD_LINES, with_bytes(tmp_path, tokeniser)
     model = natlab.load(tmp_path / "model", eager=True)
     assert [model.join(model.split(line)) for line in lines] == lines
 
@@ -162,17 +176,39 @@ def test_a_model_with_bytes_is_saved_loaded_and_exported(export, tmp_path, token
         (result,) = theirs.translate_batch([pieces], beam_size=1, max_decoding_length=limit)
         assert model.join(result.hypotheses[0]) == model.translate(line, beam=1) != ""
 
+    monkeypatch.chdir(tmp_path)
+    assert export("model", "--to", "onnx", "exported", "--set", "beam=1") == (0, "")
+    found = map(documented_script(), map(model.split, lines))
+    assert list(map(model.join, found)) == model.translate(lines, beam=1)
+
+
+def test_reading_and_translating_need_only_the_models_own_tokeniser(saved, half_trained, tmp_path):
+    """As on a GPU node that has little but PyTorch."""
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["langcodes", "sentencepiece", "py3langid", "subword_nmt"]))
+import natlab.data.read, natlab.engine.train
+from pathlib import Path
+from natlab.engine.device import choose_runtime
+from natlab.engine.options import InferenceOptions
+from natlab.engine.translate import open_translator
+for folder in map(Path, sys.argv[1:]):
+    translator = open_translator(folder, {}, InferenceOptions(), choose_runtime("cpu", False))
+    assert next(translator(["a b c"])).text
+"""
+    with_bytes(tmp_path, "exact")
+    folders = tmp_path / "model", saved(half_trained, "moses")
+    done = subprocess.run([sys.executable, "-c", script, *folders], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
 
 @pytest.mark.parametrize("name", ["at", "dat"])
 def test_onnx_runs_by_the_documented_script(saved, export, tmp_path, name, monkeypatch):
     folder = saved(tiny.restless(name, tiny.VOCABULARY))
     monkeypatch.chdir(tmp_path)
     assert export(folder, "--to", "onnx", "exported") == (0, "")
-    page = (ROOT / "docs/translating.md").read_text()
-    script = next(part for part in page.split("```") if "import onnxruntime" in part)
-    exec(script.removeprefix("python"), names := {})
-    model = natlab.load(folder, eager=True)
-    assert [model.join(names["translate"](model.split(x))) for x in LINES] == model.translate(LINES)
+    model, translate = natlab.load(folder, eager=True), documented_script()
+    assert [model.join(translate(model.split(x))) for x in LINES] == model.translate(LINES)
     assert json.loads((tmp_path / "exported/search.json").read_text())["format"] == 1
 
 

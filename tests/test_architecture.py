@@ -64,7 +64,6 @@ def test_imports_run_down_the_layers(path):
         assert used.isdisjoint(CORE[:5])
     if layer(path) in CORE and path.parent.name != "downloads":
         allowed = {"natlab", "torch", "numpy", "safetensors", "subword_nmt", "sacremoses", "regex"}
-        allowed |= {"langcodes"}
         allowed |= {"triton"} if path.stem.endswith("_kernels") else set()
         if path.parent.name == "compiled" and path.stem != "graphs":  # a GPU never imports these
             allowed |= {"onnx", "onnxruntime", "onnxscript", "google", "filelock", "platformdirs"}

@@ -34,7 +34,9 @@ def test_a_language_is_known_however_it_is_written(language):
     assert {base_language(code) for code in SPELLINGS[language].split()} == {language}
 
 
-@pytest.mark.parametrize("code", ["qaa", "xx", "zz", "und", "noisy", "summary", "x" * 20])
+@pytest.mark.parametrize(
+    "code", ["qaa", "xx", "zz", "und", "src", "tgt", "noisy", "summary", "x" * 20]
+)
 def test_a_code_of_no_language_stays_as_it_is(code):
     assert base_language(f"{code}-A") == code and not is_real(code) and not is_unspaced(code)
 

@@ -6,17 +6,20 @@ asks language_codes.py and words.py.
 
 from functools import cache
 
-from natlab.data.language_codes import base_language
 from natlab.data.options import TextOptions
 
 UNSPACED = frozenset({"bo", "dz", "ja", "km", "lo", "my", "th", "yue", "zh"})
-_RESOLVED = "bod ces cmn deu dzo eng fra ita jpn khm kor lao mya por ron rus spa tha zho"
+_SHORTENED = {
+    "bod": "bo", "ces": "cs", "cmn": "zh", "deu": "de", "dzo": "dz", "eng": "en", "fra": "fr",
+    "ita": "it", "jpn": "ja", "khm": "km", "kor": "ko", "lao": "lo", "mya": "my", "por": "pt",
+    "ron": "ro", "rus": "ru", "spa": "es", "tha": "th", "zho": "zh",
+}  # fmt: skip
 
 
 @cache
 def classic_language(code: str) -> str:
     first = code.lower().replace("_", "-").partition("-")[0]
-    return base_language(first) if first in _RESOLVED.split() else first
+    return _SHORTENED.get(first, first)
 
 
 def classic_words(line: str, language: str, options: TextOptions) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Sequence, Set
 from functools import cache
 
 import numpy as np
-from langcodes import tag_distance
 
 from natlab.data.language_codes import base_language, family, has_usual_script, is_real
 
@@ -28,6 +27,8 @@ class LanguageCheck:
     def labels(self, code: str) -> frozenset[str]:
         """What the identifier may rightly call a line of this language; nothing if it cannot tell.
         It often takes one variety for another, and knows most languages in one script only."""
+        from langcodes import tag_distance
+
         base = base_language(code)
         if not is_real(code) or not has_usual_script(code):
             return frozenset()

@@ -1,28 +1,35 @@
-"""What a language's code says about its text, by langcodes."""
+"""What a language's code says about its text, by langcodes.
+
+It is imported only when asked, as reading a file or running a stored model seldom needs it.
+"""
 
 import re
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
-from langcodes import Language, tag_is_valid
-from langcodes.data_dicts import MACROLANGUAGES
+if TYPE_CHECKING:
+    from langcodes import Language
 
 # ISO 15924's names for the scripts that put no spaces between words.
 UNSPACED_SCRIPTS = frozenset(
     {"Hani", "Hans", "Hant", "Jpan", "Hira", "Kana", "Yiii"}
     | {"Khmr", "Lana", "Laoo", "Mymr", "Tale", "Talu", "Tavt", "Thai", "Tibt"}
 )
+SIDES = ("src", "tgt", "trg")  # codes of small languages, but in translation they name the sides
 
 
 @cache
-def _language(code: str) -> Language | None:
+def _language(code: str) -> "Language | None":
     """People also write a language's name, and a country's code such as `cn` or `jp`."""
+    from langcodes import Language, tag_is_valid
+
     first, *rest = re.split("[-_]", code.lower())
     found = None
     if len(first) > 3:
         with suppress(LookupError):
             found = Language.find(first)
-    elif tag_is_valid(first):
+    elif tag_is_valid(first) and first not in SIDES:
         found = Language.get(first)
     elif len(first) == 2 and first != "zz" and tag_is_valid(f"und-{first}"):
         likely = Language.make(territory=first.upper()).maximize()
@@ -48,6 +55,8 @@ def is_real(code: str) -> bool:
 
 def family(code: str) -> str:
     """One name for the varieties of a language: Kurmanji and Sorani, or Bokmål and Nynorsk."""
+    from langcodes.data_dicts import MACROLANGUAGES
+
     base = base_language(code)
     return MACROLANGUAGES.get(base, base)
 
@@ -70,4 +79,5 @@ def is_unspaced(code: str) -> bool:
 
 def english_name(code: str) -> str:
     """In English. A code that names no language stands for itself."""
-    return Language.make(base_language(code)).display_name() if is_real(code) else f"'{code}'"
+    found = _language(code)
+    return found.language_name() if found and is_real(code) else f"'{code}'"

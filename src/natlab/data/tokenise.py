@@ -26,8 +26,15 @@ class Tokeniser:
     """For text that is split at its spaces alone, as SentencePiece takes it."""
 
     def __init__(self, language: str, options: TextOptions) -> None:
-        self.language, self.options = base_language(language), options
-        self.unspaced = is_unspaced(language) and not options.tokenised
+        self.code, self.options = language, options
+
+    @cached_property
+    def language(self) -> str:
+        return base_language(self.code)
+
+    @cached_property
+    def unspaced(self) -> bool:
+        return is_unspaced(self.code) and not self.options.tokenised
 
     def lower(self, line: str) -> str:
         if self.language in TWO_IS:
@@ -50,13 +57,17 @@ class Tokeniser:
 
     def split_source(self, line: str) -> list[list[str]]:
         """The tokens before, between and after the unknown words that noise leaves in a source."""
+        if UNKNOWN_WORD not in line:
+            return [self.split(line)]
         word = UNKNOWN_WORD if self.unspaced else rf"(?<!\S){UNKNOWN_WORD}(?!\S)"
-        return list(map(self.split, regex.split(word, line) if UNKNOWN_WORD in line else [line]))
+        return list(map(self.split, regex.split(word, line)))
 
     def join_parts(self, parts: list[list[str]]) -> str:
         """The translations of a long line's parts. Chinese and Japanese stops take no space."""
         texts = filter(None, map(self.join, parts))
-        spaced = (t if self.unspaced and t[-1] in WIDE_STOPS else f"{t} " for t in texts)
+        spaced = (
+            t if t[-1] in WIDE_STOPS and not self.options.tokenised else f"{t} " for t in texts
+        )
         return "".join(spaced).rstrip()
 
 
@@ -73,7 +84,8 @@ class MosesTokeniser(Tokeniser):
     every detail, so this neither normalises nor knows any language's own lower case."""
 
     def __init__(self, language: str, options: TextOptions) -> None:
-        self.language, self.options = classic_language(language), options
+        super().__init__(language, options)
+        self.language = classic_language(language)
         self.unspaced = self.language in UNSPACED and not options.tokenised
 
     @cached_property
