@@ -85,11 +85,12 @@ def test_these_outputs_read_as_the_clean_file(saved, content):
     [
         (fairseq_log().replace("D-2", "X-2"), "fairseq log with 4 of 5 .* the id 2"),
         (fairseq_log(lines=GERMAN[:3]), "with 3 of 5 .* the id 3"),
+        ("T-0\tJa.\nT-1\tNein.", "without translations"),
         ("H-999999999\t-0.5\tx", "the id 0"),
         (f"{fairseq_log()}\n{fairseq_log()}", r"line \d+: .* more than one run"),
         ("".join(f"-0.5\t{line}\n" for line in GERMAN), "a tab in most lines"),
     ],
-    ids=["gap", "short", "far", "twice", "scores"],
+    ids=["gap", "short", "references", "far", "twice", "scores"],
 )
 def test_these_outputs_are_refused(saved, content, message):
     with pytest.raises(UserError, match=message):
@@ -119,6 +120,7 @@ def read_tsv_set(path, languages=DE_EN, **layout):
         ("de\ten\n", True, "line 1 .* names its columns. Add `header: true`\\."),
         ("Deutsch\tEnglisch\n", True, "line 1: .* names of columns"),
         ("deu_Latn\teng_Latn\n", True, "line 1: .* names of columns"),
+        ("article\thighlights\n", True, "line 1: .* names of columns"),
         ("source_text\ttarget_text\n", True, "line 1: .* names of columns"),
         ("My corpus\t\n\t\nGerman\tEnglish\n", True, "line 3: .* names of columns"),
         ("Export\t2024-05-01\nsource\ttarget\n", True, "line 2: .* names of columns"),
@@ -178,3 +180,47 @@ def test_chinese_under_another_languages_code_is_named(code):
     text = TextSet(None, [["今天天气很好，我们去公园散步。"]])
     with pytest.raises(UserError, match="looks like Chinese, whose code is zh"):
         check_languages("news", text, Languages(source="en", target=code))
+
+
+def test_segmented_chinese_has_its_spaces_under_any_code():
+    text = TextSet(None, [["今天 天气 很 好 ， 我们 去 公园 散步 。"]])
+    assert not check_languages("news", text, Languages(source="src", target="tgt"))
+
+
+def test_pasting_two_windows_files_gives_a_sound_tsv(saved):
+    pasted = PAIRS.replace("\t", "\r\t").replace("\n", "\r\n")
+    assert read_tsv_set(saved(pasted)) == TextSet(GERMAN, [ENGLISH])
+
+
+def test_one_line_that_resembles_fairseqs_makes_no_log(saved):
+    lines = ["D-3 0.25 mg täglich", *GERMAN * 4]
+    text = TextSet.read({"source": None, "targets": [path := saved("\n".join(lines))]})
+    assert text.read_outputs(path) == text.references[0] == lines
+
+
+@pytest.mark.parametrize("above, header", [("", None), ("from\tto\tsource\ttarget\n", True)])
+def test_columns_that_give_each_pairs_languages_make_no_header(saved, above, header):
+    long = ["Dieser Satz ist viel zu lang, um eine Spalte zu benennen."]
+    sources = [*long * 3, "Ja.", *long * 6]
+    rows = "".join(f"deu\teng\t{source}\tSo it is.\n" for source in sources)
+    assert read_tsv_set(saved(above + rows), columns=[3, 4], header=header).sources == sources
+
+
+def test_a_pair_below_the_header_is_not_taken_for_more_of_it(saved):
+    found = read_tsv_set(saved("de\ten\nHund\tdog\nes\tit\nKatze\tcat\n"), header=True)
+    assert found.sources == ["Hund", "es", "Katze"]
+
+
+@pytest.mark.parametrize(
+    "names, source, target", [("Norwegian\tEnglish", "nb", "en"), ("de\ten", "src", "tgt")]
+)
+def test_a_header_may_name_the_languages_in_another_way(saved, names, source, target):
+    languages = Languages(source=source, target=target)
+    assert read_tsv_set(saved(f"{names}\n{PAIRS}"), languages, header=True).sources == GERMAN
+
+
+def test_a_header_that_names_a_third_language_can_be_overruled(saved):
+    path, swedish = saved(f"se\ten\n{PAIRS}"), Languages(source="sv", target="en")
+    with pytest.raises(UserError, match=r"\(sv\) is headed 'se'.* give `header: 1`"):
+        read_tsv_set(path, swedish, header=True)
+    assert read_tsv_set(path, swedish, header=1).sources == GERMAN

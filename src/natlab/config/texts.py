@@ -141,12 +141,16 @@ class Texts:
             order = [[cell.lower() for cell in rows[0]].index(code) + 1 for code in codes]
             remedy = "`header: true`" + f" and `columns: {order}`" * (order != [1, 2])
             raise SettingError(key, f"line 1 of {path} names its columns. Add {remedy}.")
-        for row in rows[: lines_above(path, rows, entry.header)]:
+        above = lines_above(path, rows, entry.header)
+        chosen, counted = bool(entry.columns), entry.header is not True
+        for row in rows[:above]:
             names = tuple(row[column - 1] for column in columns if column <= len(row))
-            if len(names) == 2 and (problem := misnamed(names, codes, bool(entry.columns))):
+            if len(names) == 2 and (problem := misnamed(names, codes, chosen, counted)):
                 remedy = (
                     f"Choose the source's and the target's, as in `columns: {[*columns[::-1]]}`."
                 )
+                if not misnamed(names, codes, chosen, counted=True):
+                    remedy = f"If that is the right column, give `header: {above}`."
                 raise SettingError(key, f"in {path}, {problem}. {remedy}")
 
     def parallel(self, values: Any, key: Key) -> Part:

@@ -4,7 +4,7 @@ from natlab.data.codec import Languages
 from natlab.data.language import identifier
 from natlab.data.language_codes import english_name, family, is_real, is_unspaced
 from natlab.data.sets import TextSet
-from natlab.data.words import unspaced_share
+from natlab.data.words import count_words, unspaced_share
 from natlab.errors import UserError
 
 SAMPLE, LONGEST = 200, 500  # lines, and the characters of each that are read
@@ -43,6 +43,12 @@ def _fits_better_swapped(sources: list[str], targets: list[str], languages: Lang
     return False
 
 
+def _lacks_spaces(lines: list[str]) -> bool:
+    """Chinese that a segmenter has split into words has them."""
+    text = " ".join(lines)
+    return unspaced_share(text) > 0.7 and count_words(text) > 1.5 * len(text.split())
+
+
 def check_languages(name: str, text: TextSet, languages: Languages) -> list[str]:
     """Refuses what is plainly wrong, and gives a warning for each side that alone looks wrong."""
     source, target = languages.source, languages.target
@@ -59,7 +65,7 @@ def check_languages(name: str, text: TextSet, languages: Languages) -> list[str]
             f"{name} seems to have source and target swapped. {''.join(looks)}{direction}"
         )
     spaced = not is_unspaced(target) and not languages.text.tokenised
-    if spaced and any(unspaced_share(" ".join(lines)) > 0.7 for lines in references):
+    if spaced and any(map(_lacks_spaces, references)):
         seen = identifier().model.classify(" ".join(references[0]))[0]
         raise UserError(
             f"{name} has a reference with no spaces between its words, but `target: {target}` "

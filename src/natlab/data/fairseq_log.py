@@ -11,7 +11,9 @@ ANY_LINE = re.compile(rf"[ST]-\d+\t|{HYPOTHESIS.pattern}")
 
 
 def is_log(lines: list[str]) -> bool:
-    return any(map(HYPOTHESIS.match, lines))
+    """Among fairseq's other lines. In a text, one such as "D-3 0.25 mg" may stand by chance."""
+    tagged = list(filter(ANY_LINE.match, lines))
+    return 10 * len(tagged) > len(lines) or any(line.count("\t") > 1 for line in tagged)
 
 
 def translations(lines: list[str], name: object, count: int) -> list[str]:
@@ -31,6 +33,8 @@ def translations(lines: list[str], name: object, count: int) -> list[str]:
             last = sentence
     # A `D-` line is its `H-` line, detokenised as far as fairseq was told how.
     best = found["D"] or found["H"]
+    if not best:
+        raise UserError(f"{name} is a fairseq log without translations. Keep its H- or D- lines.")
     size = max(best) + 1
     if len(best) < max(size, count):
         lacking = next(sentence for sentence in range(size + 1) if sentence not in best)

@@ -1,13 +1,15 @@
 """The lines above a TSV file's first pair: a title, and the names of the columns."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
-from natlab.data.language_codes import base_language, is_real
+from natlab.data.language_codes import base_language, family, is_real
 from natlab.errors import UserError
 
 SOURCE, TARGET = r"source|src|input", r"target|tgt|trg|output|ref(erence)?|translation"
-GENERIC = re.compile(rf"(?i)(?:{SOURCE}|{TARGET}|id|text|sentence|segment|original)s?\d*")
+EITHER = r"id|text|sentence|segment|original|article|document|summary|highlight|(in)?correct(ed)?"
+GENERIC = re.compile(rf"(?i)(?:{SOURCE}|{TARGET}|{EITHER})s?\d*")
 # "Ja" and "No" are text.
 CODE = re.compile(r"([a-z]{2,3}|[A-Z]{2,3})([-_]([A-Za-z]{2}|[A-Za-z]{4}))?")
 DEEPEST = 8  # lines in which a header is sought
@@ -37,6 +39,19 @@ def _is_header(row: Row) -> bool:
     return len(names) >= max(2, len(cells) / 2)
 
 
+def _header_end(rows: list[Row]) -> int | None:
+    """The place of the header's last line. A column may give each pair's language, as `eng` and
+    `deu` do in the Tatoeba Challenge's files; that makes no header."""
+    stating = Counter(
+        at for row in rows for at, cell in enumerate(row[:50]) if column_language(cell)
+    )
+    others = ([cell for at, cell in enumerate(row) if stating[at] <= 2] for row in rows)
+    named = [n for n, row in enumerate(others) if _is_header(row)]
+    if not 0 < len(named) <= 2:  # more are text
+        return None
+    return named[-1] if named[-1] == named[0] + 1 else named[0]
+
+
 def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
@@ -46,8 +61,7 @@ def lines_above(path: Path, rows: list[Row], header: bool | int | None) -> int:
     if header is not None and header is not True:
         return int(header)
     first = next((n for n, row in enumerate(rows) if _filled(row)), 0)
-    named = [n for n, row in enumerate(rows[:DEEPEST]) if _is_header(row)]
-    found = named[-1] if 0 < len(named) <= 2 else None  # more are text, or a column of languages
+    found = _header_end(rows[:DEEPEST])
     if found is not None and header:
         return found + 1
     if found is not None:
@@ -65,14 +79,18 @@ def lines_above(path: Path, rows: list[Row], header: bool | int | None) -> int:
     return first + 1 if header else 0
 
 
-def misnamed(names: tuple[str, str], codes: tuple[str, str], chosen: bool) -> str | None:
+def misnamed(
+    names: tuple[str, str], codes: tuple[str, str], chosen: bool, counted: bool
+) -> str | None:
     """What is wrong with the header of the source's and the target's column, if anything.
-    `chosen` says that the study picked the columns, perhaps to translate the other way."""
+    `chosen` says that the study picked the columns, perhaps to translate the other way.
+    `counted` says that it gave the header's lines by number; then only a swap is wrong."""
     ours = [base_language(code) for code in codes]
     sides = zip(("source", "target"), names, ours, ours[::-1], (TARGET, SOURCE), strict=True)
     for side, name, own, other, opposite in sides:
         stated = column_language(name) or base_language(name.strip('" '))
-        foreign = stated == other or (is_real(own) and column_language(name))
-        if (foreign and stated != own) or (not chosen and re.fullmatch(opposite, name.lower())):
+        swapped = stated == other != own or (not chosen and re.fullmatch(opposite, name.lower()))
+        foreign = is_real(own) and column_language(name) and family(stated) != family(own)
+        if swapped or (foreign and not counted):
             return f"the column taken as the {side} ({own}) is headed '{name}'"
     return None

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from natlab.data.fairseq_log import ANY_LINE
+from natlab.data.fairseq_log import is_log
 from natlab.data.markup import Column, check_order
 from natlab.data.read import read_aligned, read_tsv
 from natlab.data.synthetic import generate
@@ -68,7 +68,7 @@ def read_rows(part: Part) -> Iterator[tuple[str, ...]]:
     columns = columns_of(part)
     check_order(columns)
     for column in columns:
-        if not column.reader and any(map(ANY_LINE.match, islice(column.lines(), 50))):
+        if not column.reader and is_log(list(islice(column.lines(), 50))):
             raise UserError(
                 f"{column} is a log of fairseq, whose sentences are in another order. It can be a "
                 "system's `outputs`. Here, give one sentence a line."

@@ -51,6 +51,7 @@ def decode_lines(file: IO[bytes], name: object) -> Iterator[str]:
                 "as UTF-8, not as UTF-16 or Latin-1; a compressed one must end in .gz, .xz or .bz2."
             ) from None
         if "\r" in line:
+            line = line.replace("\r\t", "\t")  # what `paste` makes of two files with CRLF
             returns += line.count("\r", 1)
             if returns and number == 1 and not raw.endswith(b"\n"):
                 break
