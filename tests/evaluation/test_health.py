@@ -103,7 +103,8 @@ def test_outputs_without_a_reference_get_only_the_findings_that_they_show(shared
     assert len(files) == 35
 
 
-def test_the_outputs_that_mqm_judged_get_no_finding(shared):
+def test_the_outputs_that_mqm_judged_get_no_false_finding(shared):
+    """One system has written SentencePiece's unknown word in place of a letter, twice."""
     header, *rows = (line.split("\t") for line in read(shared / "mqm-ted/mqm_ted_ende.tsv.gz"))
     texts = defaultdict(dict)
     for row in (dict(zip(header, row, strict=False)) for row in rows):
@@ -111,7 +112,8 @@ def test_the_outputs_that_mqm_judged_get_no_finding(shared):
             texts[name][int(row["seg_id"])] = re.sub("</?v>", "", row[side])
     texts = {name: [lines[n] for n in sorted(lines)] for name, lines in texts.items()}
     judge = check(TextSet(texts.pop("source"), [texts.pop("ref")]), "en", "de")
-    assert [counts(judge(lines)) for lines in texts.values()] == [{}] * 13
+    assert counts(judge(texts.pop("eTranslation"))) == {"special_tokens": 2}
+    assert [counts(judge(lines)) for lines in texts.values()] == [{}] * 12
 
 
 def test_a_slip_is_found_where_it_starts(shared, news):
@@ -166,3 +168,9 @@ def test_a_corrector_may_leave_lines_alone_but_not_all():
     judge = check(TextSet(sources, [references]), "en", "en")
     assert counts(judge(references[:2] + sources[2:])) == {}
     assert counts(judge(sources)) == {"copied_source": 9}
+
+
+@pytest.mark.parametrize("line", ["A dog runs \uffed.", "A \u2047 runs.", "A d<0xC3><0xB8>g runs."])
+def test_the_marks_of_every_tokeniser_are_found(line):
+    text = TextSet(["Ein Hund läuft."], [["A dog runs."]])
+    assert counts(check(text)([line]))["special_tokens"] == 1

@@ -39,3 +39,8 @@ def test_every_script_is_scored(output, reference, expected):
 def test_a_line_without_a_reference_has_no_score():
     found = score_once("rouge", ["a b", "c", "d"], [["a b", "", ""], ["", "", "d"]], LANGUAGES)
     assert found.over() == 100 and found.present.tolist() == [True, False, True]
+
+
+def test_turkish_capitals_match_their_own_small_letters():
+    turkish = Languages(source="en", target="tr")
+    assert score_once("rouge", ["iyi ırmak"], [["İyi Irmak"]], turkish).over() == 100

@@ -1,11 +1,15 @@
 """Text comes out of a whole study as it went in."""
 
+import json
 import shutil
 
 import pytest
+from inline import made
 from studies import Folder
 
 from natlab.data.read import read_lines
+from natlab.files import read_json
+from natlab.tables import read_table
 
 PAIRS = [
     ("The water is cold.", "L’eau est froide, n’est-ce pas ?"),
@@ -42,3 +46,35 @@ def test_a_model_that_memorises_french_scores_100(tmp_path, tokeniser):
         folder.run()
         assert folder.scores()["brought", "test", "bleu"][0] == 100
         assert len(list(folder.results.glob("store/training/*"))) == 1
+
+
+CORRECTIONS = [
+    ("اين كتاب خيلي خوب است؟", "این کتاب خیلی خوب است؟"),
+    ("من به خانه می روم .", "من به خانه می\u200cروم."),
+    ("او گفت : سلام دوست من", "او گفت: «سلام، دوست من!» 👍🏽"),
+    ("امروز هوا سرد است.", "امروز هوا سرد است."),
+    ("این نشانه ها متن هستند ▁ @@ <unk>", "این نشانه\u200cها متن هستند: ▁ \uffed @@ <unk> <0xC3>"),
+]
+
+
+@pytest.mark.slow
+def test_correcting_persian_needs_no_filter_turned_off(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = Folder(tmp_path)
+    text, study = folder.corpus("persian", CORRECTIONS), folder.study
+    study |= {"source": "fa", "target": "fa", "train": text, "valid": text, "tests": {"test": text}}
+    study |= {"filter": {"held_out": False}, "metrics": ["rouge", "bleu"], "capture": False}
+    study["training"] |= {"updates": 150, "validate_every": 150, "lr": 0.01}
+    study["model"] |= {"dropout": 0}
+    study["systems"]["dat"] = {"method": "dat", "decode": {"save_graph": True}}
+    made(study)
+
+    assert read_json(folder.results / "data/corpora/train/filter.json")["kept"] == len(CORRECTIONS)
+    assert list(read_lines(folder.translation("at"))) == [right for _, right in CORRECTIONS]
+    assert [folder.scores()["at", "test", metric][0] for metric in study["metrics"]] == [100, 100]
+    health = read_table(folder.results / "health.tsv")
+    assert {row["check"] for row in health if row["system"] == "at" and row["count"]} <= {
+        "identical"
+    }
+    (graph,) = json.loads(next(read_lines(folder.results / "systems/dat/details/test.jsonl")))
+    assert "\uffed؟ " in [graph["tokens"][vertex][0] for vertex in graph["path"]]

@@ -10,9 +10,10 @@ from natlab.data.sets import TextSet
 from natlab.data.words import count_words
 from natlab.evaluation.order import Matcher, is_shuffled, slips
 
-# Special tokens, subword marks and Moses's escapes.
 LEAK = re.compile(
-    r"(?i:<(?:unk|pad|/?s|mask|blank)>)|@@|(?<!\S)@(?!\S)|▁|&(?:quot|apos|amp|lt|gt);"
+    r"(?i:<(?:unk|pad|/?s|mask|blank)>)|\u2047"  # special tokens, and SentencePiece's unknown word
+    r"|@@|(?<!\S)@(?!\S)|[▁\uffed]|<0x[0-9A-F]{2}>"  # subword marks, joiners and bytes
+    r"|&(?:quot|apos|amp|lt|gt);"  # Moses's escapes
 )
 STRAY = 0.01  # a sound system writes an escape or a line of odd length in this share of its lines
 ODD_RATIO, SLACK = 2.0, 20  # a line against its reference; characters added to both

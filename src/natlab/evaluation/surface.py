@@ -13,6 +13,7 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from natlab.data.codec import Languages
 from natlab.data.language_codes import base_language, is_unspaced
+from natlab.data.tokenise import Tokeniser
 from natlab.errors import UserError
 from natlab.evaluation.measure import Measured
 
@@ -100,7 +101,7 @@ class Scorer:
         if self.moses:
             composed = [" ".join(moses_tokens(line, self.languages)) for line in composed]
         if self.languages.text.lowercase:  # sacreBLEU's own lowercasing knows no Turkish
-            return list(map(self.languages.tokenisers()[1].lower, composed))
+            return list(map(self.languages.tokenisers()[1].normal, composed))
         return composed
 
     def __call__(self, hypotheses: list[str]) -> Measured:
@@ -124,10 +125,12 @@ def score_once(
     if name.startswith("rouge"):
         from natlab.evaluation.rouge import rouge  # it is slow to import
 
-        respell = languages.tokenisers()[1].respell
-        hypotheses, *references = ([*map(respell, side)] for side in [hypotheses, *references])
+        # ROUGE ignores case, and Turkish has a lower case of its own.
+        normal = Tokeniser(languages.target, replace(languages.text, lowercase=True)).normal
+        hypotheses, *references = ([*map(normal, side)] for side in [hypotheses, *references])
         return rouge(name, hypotheses, references)
     chunks = [slice(at, at + CHUNK) for at in range(0, lines, CHUNK)]
     parts = [Scorer(name, [r[c] for r in references], languages)(hypotheses[c]) for c in chunks]
-    fullest = max(parts, key=lambda part: len(part.signature))
-    return replace(fullest, statistics=np.concatenate([part.statistics for part in parts]))
+    notes = dict.fromkeys(note for part in parts for note in part.signature.split("|"))
+    statistics = np.concatenate([part.statistics for part in parts])
+    return replace(parts[0], statistics=statistics, signature="|".join(notes))
