@@ -18,11 +18,24 @@ from natlab.methods.base import Method
 BLOCK, WINDOW = 128, 4096
 
 
-def pack(lengths: np.ndarray, tokens: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Split pairs, given as [pairs, 2] lengths, into shuffled batches of their row numbers."""
+def training_width(length: int) -> int:
+    """Finer buckets would pad less, but need more graphs than a card should hold."""
+    return bucket(length, 8, 2)
+
+
+def pack(
+    lengths: np.ndarray,  # [pairs, 2]
+    tokens: int,
+    rng: np.random.Generator,
+    bucketed: bool = False,  # by the widths that a GPU pads to, so that batches fill their shapes
+) -> list[np.ndarray]:
+    """Split pairs into shuffled batches of their row numbers."""
+    if bucketed:
+        lengths = np.array(list(map(training_width, range(lengths.max(initial=0) + 1))))[lengths]
     longer, skew = lengths.max(1), lengths[:, 0] - lengths[:, 1]
     # The second key runs up and down in turn, so a batch across two lengths still fits tightly.
-    order = np.lexsort((rng.random(len(longer)), np.where(longer % 2, skew, -skew), longer))
+    turn = np.unique(longer, return_inverse=True)[1] if bucketed else longer
+    order = np.lexsort((rng.random(len(longer)), np.where(turn % 2, skew, -skew), longer))
     longer = longer[order]
     batches, start = [], 0
     while start < len(order):
@@ -40,7 +53,7 @@ def _equal_neighbours(pairs: Pairs) -> np.ndarray:  # [pairs], in the targets
 
 
 class Batches:
-    """An endless stream of (source, target). `position` is all that resuming needs."""
+    """An endless stream of (source, target). Resuming needs `position` and `bucketed` alone."""
 
     def __init__(
         self, corpus: Corpus, model: Method, tokens: int, seed: int, report: Callable[..., Any]
@@ -50,6 +63,7 @@ class Batches:
         self.blocks = math.ceil(len(corpus) / BLOCK)
         self.windows = math.ceil(self.blocks / WINDOW)
         self.position = (0, 0)  # the window, counted across epochs, and the next batch in it
+        self.bucketed = False  # as in `pack`
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         idle = 0
@@ -78,18 +92,26 @@ class Batches:
             self.report(pairs=len(short), too_long=too_long, unaligned=unaligned)
         rows = np.flatnonzero(short & fits)
         rng = np.random.default_rng([self.seed, epoch, part + 1])
-        return pairs, [rows[batch] for batch in pack(pairs.lengths[rows], self.tokens, rng)]
+        batches = pack(pairs.lengths[rows], self.tokens, rng, self.bucketed)
+        return pairs, [rows[batch] for batch in batches]
 
 
-def to_bucket(ids: np.ndarray, rows: int) -> np.ndarray:
-    """Widen [batch, time] to a bucket, and add copies of the first row up to `rows`."""
+def to_bucket(ids: np.ndarray, rows: int, width: int | None = None) -> np.ndarray:
+    """Widen [batch, time] to `width` or a search's bucket, and add copies of the first row."""
     ids = np.concatenate([ids, ids[:1].repeat(rows - len(ids), 0)])
-    return np.pad(
-        ids, [(0, 0), (0, bucket(ids.shape[1], 4, 4) - ids.shape[1])], constant_values=PAD
-    )
+    spare = (width or bucket(ids.shape[1], 4, 4)) - ids.shape[1]
+    return np.pad(ids, [(0, 0), (0, spare)], constant_values=PAD)
+
+
+def filled(source: np.ndarray, target: np.ndarray, tokens: int) -> list[np.ndarray]:
+    """Both sides of a training batch, padded to one of a few shapes."""
+    widths = [training_width(side.shape[1]) for side in (source, target)]
+    rows, full = bucket(len(source), 8), tokens // max(widths)
+    rows = min(rows, full) if len(source) <= full else rows
+    return [to_bucket(source, rows, widths[0]), to_bucket(target, rows, widths[1])]
 
 
 def to_device(values: np.ndarray, device: torch.device) -> torch.Tensor:
     """Without waiting for the device, so the host prepares a batch while the last one runs."""
     tensor = torch.from_numpy(values)
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)

@@ -29,6 +29,7 @@ class Progress:
     validations: list[tuple[float, int]] = field(default_factory=list)  # BLEU and update
     scheduled: bool = True  # whether the updates so far depended on how many there will be
     lengths: dict[str, Any] = field(default_factory=dict)  # `model` settings raised to fit the data
+    bucketed: bool = False  # how batches are packed: settled at the start, whatever runs the rest
 
     def best(self, count: int | None) -> list[tuple[float, int]]:
         """Best first; of equals, the later."""

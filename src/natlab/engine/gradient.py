@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
-from natlab.engine.batching import to_bucket, to_device
-from natlab.engine.capture import Captured, bucket
+from natlab.engine.batching import filled, to_device
+from natlab.engine.capture import Captured
 from natlab.engine.device import Runtime
 from natlab.engine.optimiser import Optimiser
 from natlab.engine.recording import Tensors
@@ -144,9 +144,9 @@ class Gradients:
         source, target, rows = share.source, share.target, len(share.source)
         if share.area >= self.too_large and rows > 1:
             return None
-        if self.runtime.graphs:
-            source, target = (to_bucket(side, bucket(rows, 8)) for side in (source, target))
         options = self.optimiser.options
+        if self.runtime.graphs:
+            source, target = filled(source, target, options.batch_tokens)
         done = (update.number - 1) / max(options.updates - 1, 1)
         parts = share.tokens / update.tokens, rows / update.sentences
         arrays = {

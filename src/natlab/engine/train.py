@@ -75,10 +75,11 @@ class Trainer:
 
         training.folder.mkdir(parents=True, exist_ok=True)
         self.journal = journal.Journal(training.folder / journal.NAME)
-        self.progress = Progress(lengths=lengths)
+        self.progress = Progress(lengths=lengths, bucketed=runtime.device.type == "cuda")
         self.batches = Batches(
             training.corpus, self.model, self.options.batch_tokens, training.seed, self._note_skips
         )
+        self.batches.bucketed = self.progress.bucketed
         self.stream = iter(self.batches)
         self.recent: list[Tensors] = []  # of each update since the last log; still on the device
         self.tokens, self.seconds = 0, 0.0  # likewise
@@ -168,6 +169,7 @@ class Trainer:
             tensors, self.progress = saved
             self.optimiser.load(tensors)
             self.batches.position = self.progress.position
+            self.batches.bucketed = self.progress.bucketed
         return bool(saved)
 
     def _finished(self) -> bool:
