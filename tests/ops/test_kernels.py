@@ -4,31 +4,26 @@ import os
 import re
 import subprocess
 import sys
-from importlib.util import find_spec
 from math import inf, nan
-from types import SimpleNamespace
 
 import pytest
 import torch
 from lattices import random_links
 from torch.testing import assert_close
+from triton_tools import (
+    DEVICE,
+    INTERPRETED,
+    compiled_for_hopper,
+    needs_device,
+    needs_gpu,
+    needs_triton,
+)
 
 from natlab.ops import kernels
 from natlab.ops.ctc import ctc_alignment, ctc_log_likelihood
 from natlab.ops.dag import dag_alignment, dag_log_likelihood, force_emit
 from natlab.ops.shapes import within
 from natlab.search.dag import viterbi
-
-INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
-DEVICE = "cpu" if INTERPRETED else "cuda"
-needs_triton = pytest.mark.skipif(
-    not find_spec("triton") and not os.environ.get("CI"), reason="needs Triton"
-)
-needs_gpu = pytest.mark.skipif(
-    INTERPRETED or not torch.cuda.is_available() or not find_spec("triton"),
-    reason="needs a GPU and Triton",
-)
-needs_device = needs_triton if INTERPRETED else needs_gpu
 
 GRAPHS = [(2, 2), (7, 7), (65, 4), (140, 6)]  # vertices, tokens
 LATTICES = [(1, 0), (1, 1), (9, 3), (100, 66)]  # frames, tokens
@@ -208,29 +203,13 @@ def test_comparisons_pass_in_the_interpreter():
 @needs_triton
 @pytest.mark.skipif(INTERPRETED, reason="needs Triton's compiler")
 def test_kernels_compile_for_hopper_once_for_all_shapes(monkeypatch, tmp_path):
-    import triton
-    from triton.backends.compiler import GPUTarget
-
-    compiled, run = {}, triton.JITFunction.run
-
-    def compile_only(kernel, *arguments, **options):
-        result = run(kernel, *arguments, **options | {"warmup": True})
-        compiled[result.hash] = result
-
-    hopper = SimpleNamespace(
-        get_current_device=lambda: "hopper",
-        get_current_stream=lambda _: None,
-        get_current_target=lambda: GPUTarget("cuda", 90, 32),
-    )
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(triton.runtime.driver, "_active", hopper)
-    monkeypatch.setattr(triton.JITFunction, "run", compile_only)
     monkeypatch.setattr(kernels, "usable", lambda *_: True)
     monkeypatch.setattr(kernels, "verdicts", kernels.Verdicts())
     monkeypatch.setattr(kernels, "_trial", lambda *_, **__: [])  # nothing is launched
     # Left to itself, Triton compiles again for sizes of 1 or 16n, and for unaligned views.
-    for call in every_call(GRAPHS, LATTICES) + every_call([(15, 15)], [(14, 0)]):
-        outputs(*call)
+    with compiled_for_hopper(tmp_path) as compiled:
+        for call in every_call(GRAPHS, LATTICES) + every_call([(15, 15)], [(14, 0)]):
+            outputs(*call)
     assert len(compiled) == 7
     for kernel in compiled.values():
         # Races do not show in the interpreter. A sweep needs a barrier, and coherent loads.

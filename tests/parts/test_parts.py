@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from natlab.ops.residual import dropped
 from natlab.ops.shapes import within
 from natlab.parts.copy import SoftCopy, uniform_copy
 from natlab.parts.noise import Noise
@@ -36,7 +37,8 @@ def test_noise_is_uniform_and_independent_across_keys_places_and_neighbours():
 
 
 def test_dropout_drops_each_unit_at_its_rate_and_keeps_the_mean():
-    one, other = Noise().dropout_masks("a", torch.empty(200, 100, 16), 0.3, 2)
+    ones = torch.ones(200, 100, 16)
+    one, other = (dropped(ones, *dropout) for dropout in Noise().dropouts("a", ones, 0.3, 2))
     assert_close((one == 0).float().mean((0, 1)), torch.full((16,), 0.3), atol=0.015, rtol=0)
     assert float(one.mean()) == pytest.approx(1, abs=0.01)
     assert float(((one == 0) & (other == 0)).float().mean()) == pytest.approx(0.09, abs=0.005)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from natlab.data.vocabulary import EOS, PAD
 from natlab.methods.base import Batch, Method, State, pack_keys, unpack_keys
-from natlab.parts.transformer import Memory, causal
+from natlab.ops import shapes
+from natlab.parts.transformer import Memory
 from natlab.search.beam import advance_beam, start_beam
 from natlab.search.greedy import advance_greedy, start_greedy
 
@@ -30,8 +31,7 @@ class At(Method):
     def forced(
         self, memory: Memory, prefix: Tensor, alignments: list[Tensor] | None = None
     ) -> Tensor:  # [batch, time] from BOS on -> [batch, time, dim]: each predicts the next token
-        visible = causal(prefix.shape[1], prefix.device)
-        return self.decoder(self.embedding(prefix), visible, memory, alignments=alignments)
+        return self.decoder(self.embedding(prefix), None, memory, alignments=alignments)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         hidden = self.forced(self.encode(batch.source), batch.target[:, :-1])
@@ -75,6 +75,8 @@ class At(Method):
         if beam == 1:
             token = self.embedding.next_token(hidden[:, 0], ~state["done"], state["step"] > 0)
             return advance_greedy(state, token)
-        wanted = ~state["done"][:, None] & (state["scores"] > -torch.inf)
+        wanted = None  # only where shapes may follow the data can rows be skipped
+        if shapes.is_dynamic(hidden):
+            wanted = ~state["done"][:, None] & (state["scores"] > -torch.inf)
         scores, ids = self.embedding.likeliest(hidden, wanted, beam, EOS)
         return advance_beam(state, scores, ids, length_penalty)

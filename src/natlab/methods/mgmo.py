@@ -88,14 +88,11 @@ class Mgmo(Nat):
         drawn = (choices[..., None] == lengths[:, None]).any(-1, keepdim=True)
         # Samples are scored by the distribution that they come from, the one over words. Were the
         # special ids in it, the model could raise its reward by hiding all its mass there.
-        wanted, weight = (
-            interior(choices, width) & drawn,
-            self.embedding.weight[self.embedding.words],
-        )
+        weight, words = self.embedding.weight, self.embedding.words
+        wanted = interior(choices, width) & drawn
         draws = self.noise.uniform("words", (len(lengths), width, samples))[:, None]
-        tokens = sample_tokens(hidden, weight, wanted, draws.expand(*wanted.shape, -1))
-        log_probs, _ = token_log_probs(hidden, weight, tokens, wanted)
-        tokens = tokens + self.embedding.words.start
+        tokens = sample_tokens(hidden, weight, wanted, draws.expand(*wanted.shape, -1), words)
+        log_probs, _ = token_log_probs(hidden, weight, tokens, wanted, words)
         own = (lengths - shortest)[:, None, None].expand(-1, 1, width, -1)
         return tokens.gather(1, own)[:, 0].mT, log_probs.gather(1, own)[:, 0].mT
 

@@ -84,51 +84,52 @@ def _arrivals(
     """The score of arriving at each vertex, before that step's own score is added."""
     steps, batch, width = scores.shape
     arrivals = scores.new_full(scores.shape, -inf)
-    arguments = scores, moves, first_steps, first_vertices, arrivals, steps, width
-    launch(_sweep, (batch,), *arguments, BEST=best, TILE=TILE, num_warps=8)
+    rows = torch.arange(batch, device=scores.device)
+    arrivals.index_put_((first_steps, rows, first_vertices), scores.new_zeros(batch))
+    arguments = scores.contiguous(), moves.contiguous(), first_steps, first_vertices, arrivals
+    # A launch a step, so that a few long sentences still occupy the whole card.
+    grid = batch, triton.cdiv(width, TILE)
+    for step in range(steps - 1):
+        launch(_advance, grid, *arguments, step, width, BEST=best, TILE=TILE, num_warps=8)
     return arrivals
 
 
-@triton.jit(do_not_specialize=["steps", "width"])
-def _sweep(
+@triton.jit(do_not_specialize=["step", "width"])
+def _advance(
     scores,
     moves,
     first_steps,
     first_vertices,
     arrivals,
-    steps,
+    step,
     width,
     BEST: tl.constexpr,
     TILE: tl.constexpr,
 ) -> None:
-    """One program takes one sentence."""
-    row, batch = tl.program_id(0).to(tl.int64), tl.num_programs(0)
-    moves += row * width * width
-    first = tl.load(first_steps + row).to(tl.int32)
-    lowest = tl.load(first_vertices + row).to(tl.int32)  # that a path can be at; rises every step
-    tl.store(arrivals + (first * batch + row) * width + lowest, 0.0)
-    for step in range(first, steps - 1):
-        tl.debug_barrier()  # this step reads what other threads have just stored
-        here = (step * batch + row) * width
-        for left in range(lowest + 1, width, TILE):
-            target = left + tl.arange(0, TILE)
-            # A sum is held as exp(top) * total, with `top` finite since -inf - -inf is NaN.
-            top = tl.full([TILE], NEVER if BEST else -1e30, tl.float32)
-            total = tl.full([TILE], 0.0, tl.float32)
-            for upper in range(lowest, left, TILE):  # later blocks hold no forward move
-                source = upper + tl.arange(0, TILE)[:, None]
-                real = source < width
-                terms = tl.load(arrivals + here + source, real, NEVER)
-                terms += tl.load(scores + here + source, real, NEVER)
-                terms += tl.load(moves + source * width + target, real & (target < width), NEVER)
-                raised = tl.maximum(top, tl.max(terms, 0))
-                if not BEST:
-                    total = total * tl.exp(top - raised) + tl.sum(tl.exp(terms - raised), 0)
-                top = raised
+    """One program takes one sentence from `step` to one tile of vertices at the next."""
+    row, batch, left = tl.program_id(0).to(tl.int64), tl.num_programs(0), tl.program_id(1) * TILE
+    taken = step - tl.load(first_steps + row).to(tl.int32)
+    if taken >= 0:
+        lowest = tl.load(first_vertices + row).to(tl.int32) + taken  # that a path can be at
+        here, target = (step * batch + row) * width, left + tl.arange(0, TILE)
+        moves += row * width * width
+        end = tl.minimum(left + TILE, width) - 1  # no later vertex leads into the tile
+        # A sum is held as exp(top) * total, with `top` finite since -inf - -inf is NaN.
+        top = tl.full([TILE], NEVER if BEST else -1e30, tl.float32)
+        total = tl.full([TILE], 0.0, tl.float32)
+        for upper in range(lowest, end, TILE):
+            source = upper + tl.arange(0, TILE)[:, None]
+            real = source < end
+            terms = tl.load(arrivals + here + source, real, NEVER)
+            terms += tl.load(scores + here + source, real, NEVER)
+            terms += tl.load(moves + source * width + target, real & (target < width), NEVER)
+            raised = tl.maximum(top, tl.max(terms, 0))
             if not BEST:
-                top += tl.log(total)
-            tl.store(arrivals + here + batch * width + target, top, target < width)
-        lowest += 1
+                total = total * tl.exp(top - raised) + tl.sum(tl.exp(terms - raised), 0)
+            top = raised
+        if not BEST:
+            top += tl.log(total)
+        tl.store(arrivals + here + batch * width + target, top, target < width)
 
 
 @triton.jit(do_not_specialize=["grad", "lengths", "width"])

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 
-def launch(kernel: Any, grid: tuple[int, ...], *arguments: Tensor | int, **options: Any) -> None:
+def launch(kernel: Any, grid: tuple[int, ...], *arguments: object, **options: Any) -> None:
     """Kernels take no strides: inputs are copied if need be, and outputs must be contiguous."""
-    packed = [a.contiguous() if isinstance(a, Tensor) else a for a in arguments]
+    packed: list[Any] = [a.contiguous() if isinstance(a, Tensor) else a for a in arguments]
     with torch.cuda.device_of(packed[0]):
         # One stage, so that no load is issued ahead of the barrier that guards it.
         kernel[grid](*packed, num_stages=1, **options)

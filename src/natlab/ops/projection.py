@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from natlab.ops import shapes
+from natlab.ops import kernels, shapes
 from natlab.ops.linear import linear
 from natlab.ops.select import top
 from natlab.ops.shapes import precise
@@ -17,7 +17,7 @@ CPU_CHUNK, GPU_CHUNK = 1 << 21, 1 << 27
 KEPT = 1 << 28
 
 
-def _chunks(hidden: Tensor, weight: Tensor) -> Iterator[slice]:
+def chunks(hidden: Tensor, weight: Tensor) -> Iterator[slice]:
     rows = max((CPU_CHUNK if hidden.is_cpu else GPU_CHUNK) // len(weight), 256)
     return (slice(start, start + rows) for start in range(0, max(len(hidden), 1), rows))
 
@@ -40,10 +40,10 @@ def _log_probs(hidden: Tensor, weight: Tensor) -> Tensor:
 class _Rows:
     """Flattens to the rows that matter, and back. Rows left out come back as zeros."""
 
-    def __init__(self, wanted: Tensor) -> None:  # [...] bool
-        self.shape = wanted.shape
-        some_spare = shapes.is_dynamic(wanted) and not wanted.all()
-        self.index = wanted.flatten().nonzero()[:, 0] if some_spare else None
+    def __init__(self, hidden: Tensor, wanted: Tensor | None) -> None:  # [..., dim], [...] bool
+        self.shape, self.index = hidden.shape[:-1], None
+        if wanted is not None and shapes.is_dynamic(wanted) and not wanted.all():
+            self.index = wanted.flatten().nonzero()[:, 0]
 
     def pack(self, values: Tensor) -> Tensor:  # [..., width] -> [rows, width]
         values = values.flatten(0, -2)
@@ -60,7 +60,7 @@ class _TokenLogProbs(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
         picked, means, ctx.kept = [], [], {}
-        for rows in _chunks(hidden, weight):
+        for rows in chunks(hidden, weight):
             log_probs = _log_probs(hidden[rows], weight)  # [rows, vocab]
             picked.append(log_probs.gather(1, tokens[rows]))
             means.append(log_probs.mean(1))
@@ -78,7 +78,7 @@ class _TokenLogProbs(torch.autograd.Function):
         by_picked = by_picked.to(dtype)
         by_hidden = torch.empty_like(hidden)
         by_weight = precise(torch.zeros_like(weight))
-        for rows in _chunks(hidden, weight):
+        for rows in chunks(hidden, weight):
             log_probs = ctx.kept.pop(rows.start, None)
             if log_probs is None:
                 log_probs = _log_probs(hidden[rows], weight)
@@ -89,14 +89,24 @@ class _TokenLogProbs(torch.autograd.Function):
         return by_hidden, by_weight.to(weight.dtype), None
 
 
+@kernels.replaced_by("loss_kernels.look_up", kernels.FLOATS)
+def _look_up(
+    hidden: Tensor, weight: Tensor, tokens: Tensor, among: slice | None
+) -> tuple[Tensor, Tensor]:
+    if among:
+        weight, tokens = weight[among], tokens - among.start
+    return _TokenLogProbs.apply(hidden, weight, tokens)
+
+
 def token_log_probs(
     hidden: Tensor,  # [..., dim]
     weight: Tensor,  # [vocab, dim]
     tokens: Tensor,  # [..., count] the ids to look up at each position
     wanted: Tensor,  # [...] False where the result is of no use; it is then finite but arbitrary
+    among: slice | None = None,  # the ids that share all the probability, if not every one
 ) -> tuple[Tensor, Tensor]:  # [..., count]; [...] the mean over the vocabulary, for smoothing
-    rows = _Rows(wanted)
-    picked, mean = _TokenLogProbs.apply(rows.pack(hidden), weight, rows.pack(tokens))
+    rows = _Rows(hidden, wanted)
+    picked, mean = _look_up(rows.pack(hidden), weight, rows.pack(tokens), among)
     return rows.unpack(picked), rows.unpack(mean)
 
 
@@ -105,24 +115,36 @@ def best_tokens(
     hidden: Tensor,  # [..., dim]
     weight: Tensor,  # [vocab, dim]
     allowed: slice | Tensor,  # of the vocabulary, as `top` takes it
-    wanted: Tensor,  # [...]
+    wanted: Tensor | None,  # [...]; None is all
     count: int,
     tokens: Tensor | int | None = None,  # [..., extra] ids to look up in the same pass, or one id
     normalised: bool = True,  # False gives logits, where only their order or gaps matter
 ) -> tuple[Tensor, Tensor]:  # log-probabilities [..., count + extra]; ids [..., count], best first
-    rows = _Rows(wanted)
-    hidden = rows.pack(hidden)
+    rows = _Rows(hidden, wanted)
     tokens = rows.pack(tokens) if isinstance(tokens, Tensor) else tokens
+    scores, ids = _best(rows.pack(hidden), weight, allowed, count, tokens, normalised)
+    return rows.unpack(scores), rows.unpack(ids)
+
+
+@kernels.replaced_by("select_kernels.best", kernels.FLOATS, compared=lambda result: result[0])
+def _best(
+    hidden: Tensor,
+    weight: Tensor,
+    allowed: slice | Tensor,
+    count: int,
+    tokens: Tensor | int | None,
+    normalised: bool,
+) -> tuple[Tensor, Tensor]:
     all_scores, all_ids = [], []
     whole = hidden.is_cpu and not shapes.is_dynamic(hidden)  # a compiled search limits its batches
-    for chunk in [slice(None)] if whole else _chunks(hidden, weight):
+    for chunk in [slice(None)] if whole else chunks(hidden, weight):
         log_probs = (_log_probs if normalised else linear)(hidden[chunk], weight)
         extra = [log_probs[:, tokens : tokens + 1].clone()] if isinstance(tokens, int) else []
         extra += [log_probs.gather(1, tokens[chunk])] if isinstance(tokens, Tensor) else []
         scores, ids = top(log_probs, allowed, count)
         all_scores.append(torch.cat([scores, *extra], 1))
         all_ids.append(ids)
-    return rows.unpack(precise(torch.cat(all_scores))), rows.unpack(torch.cat(all_ids))
+    return precise(torch.cat(all_scores)), torch.cat(all_ids)
 
 
 @torch.no_grad()
@@ -131,12 +153,15 @@ def sample_tokens(
     weight: Tensor,  # [vocab, dim]
     wanted: Tensor,  # [...]
     draws: Tensor,  # [..., count] uniform in [0, 1)
+    among: slice = slice(0, None),  # the ids that may be drawn
 ) -> Tensor:  # [..., count] independent samples
-    rows = _Rows(wanted)
+    rows = _Rows(hidden, wanted)
     hidden, draws = rows.pack(hidden), rows.pack(draws)
+    # A GPU cuts the logits and not the matrix, since a product of an odd width is slow.
+    weight, columns = (weight[among], slice(None)) if shapes.is_dynamic(weight) else (weight, among)
     samples = []
-    for chunk in _chunks(hidden, weight):
-        mass = precise(hidden[chunk] @ weight.T).softmax(-1).cumsum(-1)
+    for chunk in chunks(hidden, weight):
+        mass = precise((hidden[chunk] @ weight.T)[:, columns]).softmax(-1).cumsum(-1)
         found = torch.searchsorted(mass, draws[chunk] * mass[:, -1:], right=True)
         samples.append(found.clamp_max(mass.shape[1] - 1))
-    return rows.unpack(torch.cat(samples))
+    return rows.unpack(torch.cat(samples)) + among.start

@@ -33,7 +33,7 @@ def best_listed(
     hidden: Tensor,  # [rows, ..., dim]; each sentence owns rows/batch neighbouring rows
     weight: Tensor,
     allowed: slice | Tensor,
-    wanted: Tensor,
+    wanted: Tensor | None,
     count: int,
     tokens: Tensor | int | None,
     normalised: bool,

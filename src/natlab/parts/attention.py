@@ -4,13 +4,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from natlab.ops import shapes
 from natlab.ops.shapes import is_exporting
 from natlab.parts.linear import Linear
+
+ALIGNMENT = 16  # a GPU's attention copies a bias whose rows are not multiples of this apart
 
 
 def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
     """0 where a key may be seen, else minus infinity. Made once and shared by all layers."""
-    return visible.new_zeros((), dtype=dtype).where(visible, -torch.inf)
+    if shapes.is_dynamic(visible) or is_exporting():
+        return visible.new_zeros((), dtype=dtype).where(visible, -torch.inf)
+    *rows, keys = visible.shape
+    wider = visible.new_zeros(*rows, keys + -keys % ALIGNMENT, dtype=dtype)
+    return torch.log(visible, out=wider[..., :keys])
 
 
 def attention_weights(query: Tensor, key: Tensor, bias: Tensor) -> Tensor:
@@ -26,15 +33,31 @@ def attend(
     query: Tensor,  # [batch, heads, queries, width]
     key: Tensor,  # [batch, heads, keys, width]
     value: Tensor,  # [batch, heads, keys, width]
-    bias: Tensor,  # broadcasts to [batch, heads, queries, keys]
+    bias: Tensor | None,  # broadcasts to [batch, heads, queries, keys]; None hides later keys
 ) -> Tensor:  # [batch, queries, dim]
     on_cpu = query.is_cpu and not is_exporting()
-    if on_cpu and (query.requires_grad or query.dtype == torch.bfloat16 or key.shape[2] < 128):
+    if bias is None:  # which lets a GPU take flash attention
+        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True)
+    elif on_cpu and (query.requires_grad or query.dtype == torch.bfloat16 or key.shape[2] < 128):
         # The CPU's fused kernel wins only on long inputs in fp32, and in bf16 is ten times slower.
         mixed = attention_weights(query, key, bias) @ value
     else:
         mixed = F.scaled_dot_product_attention(query, key, value, bias)
     return mixed.transpose(1, 2).flatten(2)
+
+
+def split_heads(projected: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
+    """[batch, time, parts * dim] -> `parts` of [batch, heads, time, width]"""
+    if is_exporting():  # the same in fewer nodes, each of which costs a step time
+        every = projected.unflatten(-1, (parts * heads, -1)).transpose(1, 2)
+        return every.chunk(parts, 1) if parts > 1 else (every,)
+    if shapes.is_dynamic(projected):
+        # A CPU's products would each copy their strided inputs; one copy here serves them all.
+        every = projected.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
+        return every.contiguous().unbind()
+    # Cut before they are turned, so that their gradients are joined in the projection's layout.
+    pieces = projected.chunk(parts, -1) if parts > 1 else (projected,)
+    return tuple(piece.unflatten(-1, (heads, -1)).transpose(1, 2) for piece in pieces)
 
 
 class HeadProjection(Linear):
@@ -45,10 +68,4 @@ class HeadProjection(Linear):
         self.heads, self.parts = heads, parts
 
     def split(self, states: Tensor) -> tuple[Tensor, ...]:
-        """[batch, time, dim] -> `parts` of [batch, heads, time, width]"""
-        if is_exporting():  # the same in fewer nodes, each of which costs a step time
-            heads = self(states).unflatten(-1, (self.parts * self.heads, -1)).transpose(1, 2)
-            return heads.chunk(self.parts, 1) if self.parts > 1 else (heads,)
-        parts = self(states).unflatten(-1, (self.parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        # A CPU's products would each copy their strided inputs; one copy here serves them all.
-        return (parts.contiguous() if parts.is_cpu else parts).unbind()
+        return split_heads(self(states), self.parts, self.heads)

@@ -52,7 +52,7 @@ class Embedding(nn.Module):
     def likeliest(
         self,
         hidden: Tensor,
-        wanted: Tensor,
+        wanted: Tensor | None,
         count: int,
         also: Tensor | int | None = None,
         normalised: bool = True,

@@ -1,12 +1,11 @@
 """One Transformer layer, for encoders and decoders alike."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from natlab.ops.activation import activated
 from natlab.ops.fused import attend_to_source
 from natlab.ops.shapes import is_exporting
 from natlab.parts.attention import HeadProjection, attend, attention_weights
@@ -18,22 +17,19 @@ from natlab.parts.shape import ModelOptions
 class Context:
     """What a layer attends to, besides its input."""
 
-    bias: Tensor  # hides keys from self-attention; broadcasts to [batch, heads, time, keys]
-    masks: Iterator[Tensor | None]  # for dropout, one a block
+    bias: Tensor | None = None  # for self-attention, as `attend` takes it
     memory: tuple[Tensor, ...] = ()  # the source's keys and values, [sources, heads, source, width]
     memory_bias: Tensor | None = None  # [sources, 1, 1, source]
-    remember: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None  # adds cached keys
-    recall: Callable[[Tensor], Tensor] | None = None  # all of cached self-attention, if compiled
+    recall: Callable[[Tensor], Tensor] | None = None  # self-attention with a cache, in its place
     positions: Tensor | None = None  # [time, dim], for positional attention
     alignments: list[Tensor] | None = None  # collects cross-attention, [sources, time, source]
 
 
 class Block(nn.Module):
-    """A residual branch with its norm, output projection and dropout."""
+    """A residual branch, with its norm and output projection. Its stack applies the norm."""
 
     def __init__(self, shape: ModelOptions, inner: int) -> None:
         super().__init__()
-        self.pre_norm = shape.norm == "pre"
         self.norm = nn.LayerNorm(shape.dim)
         self.output = Linear(inner, shape.dim)
 
@@ -41,10 +37,7 @@ class Block(nn.Module):
         raise NotImplementedError
 
     def forward(self, states: Tensor, context: Context) -> Tensor:  # [batch, time, dim]
-        update = self.output(self.branch(self.norm(states) if self.pre_norm else states, context))
-        mask = next(context.masks)
-        states = states + (update if mask is None else update * mask)
-        return states if self.pre_norm else self.norm(states)
+        return self.output(self.branch(states, context))
 
 
 class SelfAttention(Block):
@@ -56,8 +49,6 @@ class SelfAttention(Block):
         if context.recall:
             return context.recall(self.input(states))
         query, key, value = self.input.split(states)
-        if context.remember:
-            key, value = context.remember(key, value)
         return attend(query, key, value, context.bias)
 
 
@@ -100,10 +91,10 @@ class FeedForward(Block):
     def __init__(self, shape: ModelOptions) -> None:
         super().__init__(shape, shape.ffn)
         self.input = Linear(shape.dim, shape.ffn)
-        self.activation = {"relu": torch.relu, "gelu": F.gelu}[shape.activation]
+        self.activation = shape.activation
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
-        return self.activation(self.input(states))
+        return activated(states, self.input.weight, self.input.bias, self.activation)
 
 
 class Layer(nn.ModuleDict):
@@ -117,11 +108,6 @@ class Layer(nn.ModuleDict):
         for module in self.modules():
             if isinstance(module, nn.Linear):
                 initialise(module, shape)
-
-    def forward(self, states: Tensor, context: Context) -> Tensor:
-        for block in self.values():
-            states = block(states, context)
-        return states
 
 
 def initialise(linear: nn.Linear, shape: ModelOptions) -> nn.Linear:

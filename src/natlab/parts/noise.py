@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 POOL_BITS = 19
+Dropout = tuple[Tensor | None, Tensor | None]  # a pool and starts, as `dropped` takes them
 
 
 def _mix(values: Tensor) -> Tensor:
@@ -44,18 +45,16 @@ class Noise(nn.Module):
         """Floats in [0, 1), [batch, ...]. Use another `place` for each draw in one loss."""
         return self.bits(place, shape, 24) / (1 << 24)
 
-    def dropout_masks(
-        self, place: str, like: Tensor, rate: float, count: int
-    ) -> Iterator[Tensor | None]:
-        """`count` scaled masks shaped as `like`, [batch, time, dim]; None if nothing is dropped."""
+    def dropouts(self, place: str, like: Tensor, rate: float, count: int) -> Iterator[Dropout]:
+        """`count` of them, each for states shaped as `like`, [batch, time, dim]."""
         if not rate:
-            return repeat(None)
+            return repeat((None, None))
         # Each position takes a random window of one fixed pool: a copy, where drawing every
         # element afresh would cost a CPU more than the layer's matrix products.
         batch, time, dim = like.shape
-        windows = _pool(rate, dim, like.dtype, like.device).unfold(0, dim, 1)
+        pool = _pool(rate, dim, like.dtype, like.device)
         starts = self.bits(place, (count, batch, time), POOL_BITS, rows=1).flatten(1)
-        return (windows.index_select(0, start).view(like.shape) for start in starts)
+        return ((pool, start) for start in starts)
 
 
 @cache

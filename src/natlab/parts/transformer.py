@@ -1,19 +1,23 @@
 """Encoder and decoder stacks. Both take embedded inputs and add the positions themselves."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache as once
 from functools import partial
-from itertools import repeat
+from itertools import repeat, zip_longest
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from natlab.ops.cache import write_cache
+from natlab.ops import shapes
 from natlab.ops.fused import attend_to_history
+from natlab.ops.residual import add_and_normalise, dropped
 from natlab.ops.shapes import is_exporting
 from natlab.parts.attention import as_bias
 from natlab.parts.embedding import Positions
+from natlab.parts.history import attend_to_cache, own_history, recall
 from natlab.parts.layer import Context, CrossAttention, Layer
 from natlab.parts.noise import Noise
 from natlab.parts.shape import ModelOptions
@@ -36,14 +40,26 @@ class Stack(nn.Module):
         self.positions = Positions(length, shape)
         self.layers = nn.ModuleList(layers)
         self.norm = nn.LayerNorm(shape.dim) if shape.norm == "pre" else nn.Identity()
-        self.dropouts = 1 + sum(map(len, layers))
 
-    def _enter(self, states: Tensor, visible: Tensor) -> tuple[Tensor, Context]:
+    def _through(self, states: Tensor, contexts: Iterable[Context]) -> Tensor:
+        """Every layer, each with its context. A residual sum goes with the norm that follows it,
+        which under pre-norm is the next block's, since a GPU does the two in one kernel."""
+        layers: Any = self.layers
+        blocks = [
+            (b, c) for layer, c in zip(layers, contexts, strict=False) for b in layer.values()
+        ]
         rate = self.shape.dropout if self.training else 0.0
-        masks = self.noise.dropout_masks(type(self).__name__, states, rate, self.dropouts)
-        mask = next(masks)
-        context = Context(as_bias(visible[:, None], states.dtype), masks)
-        return states if mask is None else states * mask, context
+        dropouts = self.noise.dropouts(type(self).__name__, states, rate, 1 + len(blocks))
+        pre_norm = self.shape.norm == "pre"
+        norms: Iterator[Any] = iter([*(block.norm for block, _ in blocks), self.norm])
+        states = dropped(states, *next(dropouts))
+        normed = next(norms)(states) if pre_norm else states
+        for (block, context), dropout, norm in zip(blocks, dropouts, norms, strict=False):
+            states, update = states if pre_norm else normed, block(normed, context)
+            states, normed = add_and_normalise(
+                states, update, *dropout, norm.weight, norm.bias, norm.eps
+            )
+        return normed
 
 
 class Encoder(Stack):
@@ -54,10 +70,9 @@ class Encoder(Stack):
     def forward(
         self, inputs: Tensor, real: Tensor
     ) -> Memory:  # [batch, source, dim], [batch, source]
-        states, context = self._enter(inputs + self.positions(inputs.shape[1]), real[:, None])
-        for layer in self.layers:
-            states = layer(states, context)
-        return Memory(self.norm(states), real)
+        states = inputs + self.positions(inputs.shape[1])
+        context = Context(_bias(real[:, None], states))
+        return Memory(self._through(states, repeat(context)), real)
 
 
 class Decoder(Stack):
@@ -75,14 +90,17 @@ class Decoder(Stack):
     def forward(
         self,
         inputs: Tensor,  # [rows, time, dim]; each source owns rows/batch neighbouring rows
-        visible: Tensor,  # broadcasts to [rows, time, time]: may this query see that key?
+        visible: Tensor | None,  # broadcasts to [rows, query, key]; None is `causal`
         memory: Memory,
         source_keys: Keys | None = None,
         alignments: list[Tensor] | None = None,  # receives each layer's cross-attention
     ) -> Tensor:  # [rows, time, dim]
         positions = self.positions(inputs.shape[1])
-        states, context = self._enter(inputs + positions, visible)
-        context.positions, context.alignments = positions, alignments
+        states, context = inputs + positions, Context(positions=positions, alignments=alignments)
+        if visible is None and (shapes.is_dynamic(inputs) or is_exporting()):
+            visible = causal(inputs.shape[1], inputs.device)
+        if visible is not None:
+            context.bias = _bias(visible, states)
         return self._run(states, context, source_keys or self.read(memory), memory.real)
 
     def step(
@@ -97,15 +115,10 @@ class Decoder(Stack):
         alignments: list[Tensor] | None = None,
     ) -> Tensor:  # [batch, new, dim]
         """Decode a few more tokens against the cached keys of earlier ones."""
-
-        def remember(stored: tuple[Tensor, ...], *new: Tensor) -> tuple[Tensor, ...]:
-            filled = (write_cache(*pair, slots) for pair in zip(stored, new, strict=True))
-            return tuple(part[:, :, : visible.shape[-1]] for part in filled)
-
-        states, context = self._enter(self._placed(inputs, places), visible)
-        context.alignments = alignments
-        hooks = [{"remember": partial(remember, stored)} for stored in cache]
-        return self._run(states, context, source_keys, source_real, hooks)
+        states, context = self._placed(inputs, places), Context(alignments=alignments)
+        bias = _bias(visible, states)
+        recalls = [partial(attend_to_cache, kv, slots, bias) for kv in cache]
+        return self._run(states, context, source_keys, source_real, recalls)
 
     def extend(
         self,
@@ -119,21 +132,19 @@ class Decoder(Stack):
         alignments: list[Tensor] | None = None,
     ) -> Tensor:  # [batch, beam, dim]
         """Decode one more token of each hypothesis, without reordering the cache."""
+        states, context = self._placed(inputs, step), Context(alignments=alignments)
         if is_exporting():
-            now, context = step[None].int(), Context(inputs, repeat(None), alignments=alignments)
-            hooks = [{"recall": partial(attend_to_history, kv, now, origins)} for kv in cache]
-            return self._run(self._placed(inputs, step), context, source_keys, source_real, hooks)
-        # A sentence's hypotheses share one cache here: at step t, beam k writes slot t * beam + k,
-        # and a mask says which slots are its own history.
-        (batch, beam, _), (_, heads, steps, width) = inputs.shape, cache[0][0].shape
-        place, row = (torch.arange(n, device=step.device) for n in (min(horizon, steps), beam))
-        visible, slots = (place <= step)[None, None], step[None]
-        if origins is not None:
-            writers = origins[..., :horizon].where(place < step, row[:, None])
-            visible = ((writers[..., None] == row) & visible[..., None]).flatten(2)
-            cache = [tuple(part.view(batch, heads, -1, width) for part in kv) for kv in cache]
-            slots = step * beam + row
-        return self.step(inputs, step, slots, visible, cache, source_keys, source_real, alignments)
+            now = step[None].int()
+            recalls = [partial(attend_to_history, kv, now, origins) for kv in cache]
+        else:
+            horizon = min(horizon, cache[0][0].shape[2])
+            history = once(partial(own_history, step, horizon, origins, states.dtype))
+
+            def remembering(kv: tuple[Tensor, ...], projected: Tensor) -> Tensor:
+                return recall(projected, kv[0], kv[1], step, origins, history)
+
+            recalls = [partial(remembering, kv) for kv in cache]
+        return self._run(states, context, source_keys, source_real, recalls)
 
     def _placed(self, inputs: Tensor, places: Tensor) -> Tensor:
         table = self.positions.table
@@ -149,13 +160,15 @@ class Decoder(Stack):
         context: Context,
         source_keys: Keys,
         source_real: Tensor,
-        hooks: list[dict[str, Any]] | None = None,  # each layer's part of the context
+        recalls: Sequence[Callable[[Tensor], Tensor]] = (),  # each layer's, if there is a cache
     ) -> Tensor:
         context.memory_bias = as_bias(source_real[:, None, None], states.dtype)
-        for index, layer in enumerate(self.layers):
-            own = replace(context, memory=source_keys[index], **hooks[index] if hooks else {})
-            states = layer(states, own)
-        return self.norm(states)
+        own = zip_longest(source_keys, recalls)
+        return self._through(states, (replace(context, memory=m, recall=r) for m, r in own))
+
+
+def _bias(visible: Tensor, like: Tensor) -> Tensor:  # [batch, queries, keys], for every head
+    return as_bias(visible[:, None], like.dtype)
 
 
 def causal(time: int, device: torch.device) -> Tensor:  # [1, time, time]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import BOS, PAD
-from natlab.ops.select import take_rows
+from natlab.ops.beam import collect_endings, continuations, descend
 
 State = dict[str, Tensor]
 
@@ -44,28 +44,14 @@ def advance_beam(
     ids: Tensor,  # [batch, width, count] those words: `width` of them, or all there are
     length_penalty: float,
 ) -> State:
-    batch, width, count = ids.shape
     length = state["step"] + 1
-    at_limit = length >= state["limits"]
-    # A translation has at least one word.
-    scores = state["scores"][..., None] + scores
-    endings, scores = scores[..., -1].masked_fill(length == 1, -torch.inf), scores[..., :-1]
-    scores, chosen = scores.flatten(1).topk(width)  # [batch, width]
-    last, parent = ids.flatten(1).gather(1, chosen), chosen // count
-
-    # A hypothesis ends when its EOS ranks within the beam; at the limit, all of them do.
-    rivals = scores.masked_fill(at_limit[:, None], -torch.inf)
-    cutoff = torch.cat([rivals, endings], 1).topk(width).values[:, -1:]
-    lowest = torch.finfo(cutoff.dtype).min  # so that an impossible hypothesis never ends
-    ends = endings >= cutoff.clamp_min(lowest).masked_fill(state["done"][:, None], torch.inf)
-    ranked = (endings / length.to(endings.dtype) ** length_penalty).masked_fill(~ends, -torch.inf)
-    score, winner = ranked.max(1, keepdim=True)
-    finished = state["finished"] + ends.sum(1)
-
-    here = state["step"].expand(batch, width, 1)
-    history = take_rows(state["history"], parent).scatter_(2, here, last[..., None])
-    origins = take_rows(state["origins"], parent).scatter_(2, here, parent.int()[..., None])
-    ended = take_rows(state["history"], winner)[:, 0]
+    at_limit = length >= state["limits"]  # there, every hypothesis ends
+    scores, last, parents, endings = continuations(state["scores"], scores, ids)
+    so_far = state["done"], state["finished"], state["best_score"], state["tokens"]
+    finished, best_score, tokens = collect_endings(
+        endings, scores, state["history"], length, at_limit, *so_far, length_penalty
+    )
+    history, origins = descend(state["history"], state["origins"], parents, last, state["step"])
     return state | {
         "step": length,
         "scores": scores,
@@ -73,7 +59,7 @@ def advance_beam(
         "history": history,
         "origins": origins,
         "finished": finished,
-        "best_score": score.maximum(state["best_score"]),
-        "tokens": ended.where(score > state["best_score"], state["tokens"]),
-        "done": state["done"] | at_limit | (finished >= width),
+        "best_score": best_score,
+        "tokens": tokens,
+        "done": state["done"] | at_limit | (finished >= ids.shape[1]),
     }
