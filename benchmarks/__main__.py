@@ -12,6 +12,7 @@ import torch
 
 from benchmarks import tables, wide, with_natlab
 from benchmarks.bench import Bench
+from benchmarks.counts import ESTIMATES
 from benchmarks.job import Machine, in_turn
 from benchmarks.process import PEERS, ROOT
 from benchmarks.rows import NATIVE, cpu_rows, gpu_rows
@@ -59,12 +60,21 @@ def go_wide(bench: Bench, device: str, only: list[str] | None) -> Tables:
     return {"bench-wide.tsv": lines}
 
 
+def estimate(only: list[str] | None) -> Tables:
+    lines = []
+    for name in _chosen(ESTIMATES, only):
+        lines.append(tables.estimate(name, ESTIMATES[name]))
+        tables.show_last(lines)
+    return {"bench-estimates.tsv": lines}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", metavar="WORK", help="just these rows; 'at-int8-*' is several")
     add("--ours-only", action="store_true", help="no peers; needs only torch and numpy")
     add("--wide", action="store_true", help="natlab alone: every method and every search")
+    add("--estimates", action="store_true", help="count a GPU's work; needs no GPU")
     add("--smoke", action="store_true", help="a tiny size that tests the benchmark, not speed")
     add("--device", choices=["cpu", "cuda"], help="default: a GPU if there is one")
     add("--threads", type=int, default=2, help="for each tool (default: 2)")
@@ -77,11 +87,15 @@ def main() -> None:
         parser.error("--threads must be at least 1")
     device = "cpu" if kind == "cpu" else torch.cuda.get_device_name()
     bench = Bench(Machine(device=kind, threads=args.threads), args.smoke, args.ours_only)
+    whole = not (args.only or args.smoke or (args.ours_only and not args.wide))
     try:
-        found = (go_wide if args.wide else compare)(bench, device, args.only)
+        if args.estimates:
+            found = estimate(args.only)
+        else:
+            found = (go_wide if args.wide else compare)(bench, device, args.only)
+            found |= estimate(None) if whole and not args.wide and find_spec("triton") else {}
     except UserError as error:
         sys.exit(str(error))
-    whole = not (args.only or args.smoke or (args.ours_only and not args.wide))
     if folder := args.out or (ROOT / "results" if whole else None):
         for name, lines in found.items():
             if lines:

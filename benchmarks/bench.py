@@ -3,6 +3,7 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 from benchmarks import sentences, with_natlab
@@ -26,7 +27,8 @@ class Bench:
             work = replace(work, eager=work.eager or work.precision != "int8")  # exports are slow
         shape, vocabulary = work.model
         corpus = [p for p in sentences.pairs(vocabulary) if not lengths or len(p[0]) in lengths]
-        choose = sentences.for_training if training else sentences.for_decoding
+        packed = partial(sentences.for_training, gpu=self.machine.device == "cuda")
+        choose = packed if training else sentences.for_decoding
         return Job(
             method=work.method,
             shape=shape,

@@ -14,6 +14,12 @@ SEARCHES = {
     "dat": {"search": "lookahead"},
 }
 QUOTED = "DA-Transformer (quoted, from an H100)"
+H100_TARGETS = {  # natlab's own rates, which need no peer beside them
+    "train-at-8192": 450_000,
+    "train-dat-4096": 96_000,
+    "decode-at-1": 1000 / 13,
+    "decode-nat-1": 1000 / 1.0,
+}
 
 
 @dataclass(frozen=True)

@@ -49,10 +49,10 @@ def _quantiles(items: list[Item], count: int) -> list[Item]:
     return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]
 
 
-def for_training(corpus: list[Pair], tokens: int, count: int) -> list[list[Pair]]:
+def for_training(corpus: list[Pair], tokens: int, count: int, gpu: bool) -> list[list[Pair]]:
     """`count` of the batches that training would make of the whole corpus, short to long."""
     lengths = np.array([[len(side) + 2 for side in pair] for pair in corpus])
-    batches = pack(lengths, tokens, np.random.default_rng(0))
+    batches = pack(lengths, tokens, np.random.default_rng(0), bucketed=gpu)
     batches.sort(key=lambda rows: lengths[rows].max())
     return [[corpus[row] for row in rows] for rows in _quantiles(batches, count)]
 

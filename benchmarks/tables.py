@@ -4,8 +4,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from benchmarks.counts import Estimate
 from benchmarks.job import Timing
-from benchmarks.rows import Row
+from benchmarks.rows import H100_TARGETS, Row
 from natlab.files import write_lines
 
 Line = dict[str, Any]
@@ -31,6 +32,17 @@ def comparison(row: Row, device: str, ours: Timing, *tried: Timing) -> Line:
         "ratio": theirs and rate / theirs,
         "spread": theirs and spread(ratios),
         "target": row.target,
+    } | ({} if device == "cpu" else {"h100_target": H100_TARGETS.get(row.name)})
+
+
+def estimate(work: str, estimate: Estimate) -> Line:
+    parts = {name: count * estimate.scale for name, count in estimate.count().most_common()}
+    return {
+        "work": work,
+        "estimate": sum(parts.values()),
+        "unit": estimate.unit,
+        "at_most": estimate.target,
+        "largest_parts": ", ".join(f"{name} {parts[name]:.3g}" for name in list(parts)[:5]),
     }
 
 
