@@ -23,6 +23,7 @@ from natlab.methods.at import At
 from natlab.methods.base import Blueprint, NoOptions
 from natlab.parts.shape import ModelOptions
 from natlab.stages.base import Job
+from natlab.stages.ending import Ending
 from natlab.stages.job import perform
 
 STUDY = (
@@ -113,7 +114,8 @@ def test_a_model_too_large_for_the_machine_is_no_traceback():
         def run(self):
             Blueprint(method=At, shape=shape, options=NoOptions(), vocabulary_size=20).build()
 
-    assert capped(lambda: perform(Build(), Step("train/at", {}, [], []), Layout("s"))) == 1
+    ending = capped(lambda: perform(Build(), Step("train/at", {}, [], []), Layout("s")))
+    assert ending is Ending.KILLED  # so a cluster tries again, with more memory
     log = Layout("s").log("train/at").read_text()
     assert "train/at ran out of memory" in log and "Traceback" not in log
 

@@ -4,6 +4,7 @@ import pytest
 
 from natlab.config import Plan, load_study
 from natlab.errors import UserError
+from natlab.jobs import check_inputs, tasks_of
 
 STUDY = """\
 name: test
@@ -165,8 +166,9 @@ def test_a_study_may_not_read_what_it_writes(load):
     own = Path("results/test/systems/at/translations/2016.txt")
     own.parent.mkdir(parents=True)
     own.write_text("x\n")
+    study = load(f"  x: {{outputs: {{2016: {own}}}}}")
     with pytest.raises(UserError, match="Copy it elsewhere first"):
-        load(f"  x: {{outputs: {{2016: {own}}}}}")
+        check_inputs(study, tasks_of(Plan(study), gpu=False, server=""))
 
 
 def test_a_fault_in_a_users_method_names_its_line(load):

@@ -5,7 +5,7 @@ import pytest
 
 from natlab.errors import UserError
 from natlab.files import write_lines
-from natlab.user_code import UserCode
+from natlab.user_code import UserCode, code_of
 
 FILES = {
     "mine.py": "import json, one\nfrom pack import two\nimport loose.four\n"
@@ -62,3 +62,15 @@ def test_an_error_names_the_helper_and_its_line(folder, line, error):
     write_lines(folder / "pack/three.py", ["", line])
     with pytest.raises(UserError, match=f"{Path('pack/three.py')}, line 2: {error}"):
         UserCode(folder / "mine.py").load()
+
+
+def test_a_file_reached_by_changing_the_path_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    far, found = tmp_path / "far/far_helper.py", set()
+    lines = ["import sys", f"sys.path.insert(0, {str(far.parent)!r})", "import far_helper"]
+    write_lines(tmp_path / "mine.py", lines)
+    for number in range(2):
+        write_lines(far, [f"N = {number}"])
+        found.add(code_of(name := UserCode(tmp_path / "mine.py").load().__name__).identity)
+        del sys.modules[name], sys.modules["far_helper"]
+    assert len(found) == 2

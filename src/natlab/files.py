@@ -99,6 +99,14 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def optional_json(path: Path) -> Any:
+    """For a record that can be done without. None if it is missing or damaged."""
+    try:
+        return read_json(path)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
 def copy(source: Path, target: Path) -> None:
     """Copy a file, or a folder's files."""
     with replacing(target) as partial:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from natlab.files import check_format, read_json, write_json
+from natlab.files import check_format, optional_json, write_json
 from natlab.layout import Layout
 from natlab.ledger import Step
 
@@ -15,8 +15,10 @@ class LastRun:
     study: Any = None  # as it was read, since the user's file may say something else days later
     overrides: dict[str, Any] = field(default_factory=dict)  # from --config
     gpu: bool = False
+    server: str = ""  # a hash of the judge's address, where the environment gives it
     began: float = 0
     returning: list[str] = field(default_factory=list)  # measurements that only wait for a check
+    rejudged: list[str] = field(default_factory=list)  # rules whose old scores will not come back
     steps: list[Step] = field(default_factory=list)
 
     def save(self, layout: Layout) -> None:
@@ -25,8 +27,7 @@ class LastRun:
 
     @classmethod
     def load(cls, layout: Layout) -> "LastRun":
-        if not layout.run.exists():
+        if not (stored := optional_json(layout.run)):
             return cls()
-        stored = read_json(layout.run)
         check_format(stored.pop("format"), FORMAT, layout.run)
         return cls(**stored | {"steps": list(map(Step.from_json, stored["steps"]))})

@@ -57,6 +57,11 @@ class SystemLayout:
         return self.root / "journal.jsonl"
 
     @property
+    def training(self) -> Path:
+        """Names the folder in the store that it was last trained in."""
+        return self.root / "training.txt"
+
+    @property
     def best(self) -> Path:
         return self.root / "best"
 

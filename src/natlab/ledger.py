@@ -76,9 +76,8 @@ class Ledger:
         self._current: dict[str, bool] = {}
 
     def contents(self, paths: Iterable[Path]) -> Hashes:
-        paths = list(paths)
-        self._contents |= {path: content(path) for path in set(paths) - self._contents.keys()}
-        return [self._contents[path] for path in paths]
+        known = self._contents
+        return [known[p] if p in known else known.setdefault(p, content(p)) for p in paths]
 
     def receipt(self, step: Step, inputs: Hashes, outputs: Hashes) -> Path:
         made_by = fingerprint(step.settings, inputs)

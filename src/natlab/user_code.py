@@ -10,6 +10,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
@@ -71,9 +72,19 @@ class UserCode:
         self.file, self.sources = file, {MAIN: _parsed(file)}
         listed = map(Path, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
         self.folders = [file.parent, *(f for f in listed if not f.name.endswith("-packages"))]
+        self._imported: set[str] = set()
         self._follow(MAIN)
         # Comments and layout leave this as it is.
         self.hash = fingerprint({name: _meaning(s.tree) for name, s in self.sources.items()})
+
+    @cached_property
+    def identity(self) -> str:
+        """Once it is loaded: with any file that it reached another way, as by changing sys.path."""
+        names = sorted(name for name in self._imported if name.partition(".")[0] not in NOT_HELPERS)
+        files = (str(getattr(sys.modules.get(name), "__file__", "")) for name in names)
+        own = (Path(f) for f in files if f.endswith(".py") and "-packages" not in f)
+        others = [UserCode(file).hash for file in own]
+        return fingerprint(self.hash, others) if others else self.hash
 
     def _follow(self, module: str) -> None:
         for name in _imported(self.sources[module], module):
@@ -136,7 +147,9 @@ class UserCode:
     ) -> ModuleType:
         name = resolve_name("." * level + name, names["__package__"]) if level else name
         if name not in self.sources:
-            return builtins.__import__(name, names, local_names, fromlist or (), 0)
+            found = builtins.__import__(name, names, local_names, fromlist or (), 0)
+            self._imported.update([name, *(f"{name}.{item}" for item in fromlist or ())])
+            return found
         module = self._module(name)
         for item in fromlist or ():
             if f"{name}.{item}" in self.sources:

@@ -33,7 +33,7 @@ def study(tmp_path, monkeypatch):
 
 def forecast(study, **gemba):
     loaded = Study(json.loads(json.dumps(study.study | {"gemba": study.study["gemba"] | gemba})))
-    return loaded, Forecast(loaded.layout, tasks_of(Plan(loaded), gpu=False))
+    return loaded, Forecast(loaded.layout, tasks_of(Plan(loaded), gpu=False, server=""))
 
 
 def assert_needs(requests, study, **gemba):

@@ -16,12 +16,14 @@ from natlab.engine.journal import Journal
 from natlab.engine.train import Trainer
 from natlab.errors import UserError
 from natlab.files import read_json, write_lines
+from natlab.last_run import LastRun
 from natlab.ledger import LARGE, content
 from natlab.methods.nat import Nat
 from natlab.parts.shape import ModelOptions
 from natlab.publish import store
 from natlab.publish.results import Results
 from natlab.publish.tracking import publishing
+from natlab.stages.watcher import Watcher
 from natlab.tables import read_table
 
 AT = RESULTS / "systems/at/model"
@@ -257,3 +259,84 @@ def test_a_large_files_hash_is_kept_until_it_changes_under_any_date(tmp_path, mo
         file.write_bytes(bytes(LARGE) + b"x")
     os.utime(file, ns=(facts.st_atime_ns, facts.st_mtime_ns))
     assert content(file) != first
+
+
+def test_a_comparison_with_a_changed_baseline_leaves_mlflow_at_once(study, publish):
+    publish(study)
+    assert "significance/at/test/chrf/delta" in runs_in_mlflow(Path())["x"][0]
+    study["systems"]["at"]["decode"] = {"beam": 2}
+    with Inline(study) as run:
+        Watcher(run.layout.settings).update()
+    runs = runs_in_mlflow(Path())
+    assert "at" not in runs and "chrf/test" in runs["x"][0]
+    assert not any(
+        key.startswith("significance") for metrics, _ in runs.values() for key in metrics
+    )
+
+
+def test_a_copy_of_linked_results_has_its_own_artifacts(study, publish):
+    Path("results").symlink_to(Path("results").rename("../disk"))
+    publish(study)
+    Path("results").unlink()
+    Path("results").symlink_to(other := shutil.copytree("../disk", "../other", symlinks=True))
+    Inline(study).lock.release()
+    places = [place for _, place in runs_in_mlflow(Path()).values()]
+    assert places and all(place.is_relative_to(Path(other).resolve()) for place in places)
+
+
+def test_another_judge_or_server_makes_its_scores_stale(study, monkeypatch):
+    def question():
+        with Inline(study | {"metrics": ["gemba"], "gemba": {"model": "m"}}) as run:
+            assert LastRun.load(run.layout).rejudged == ["gemba"]
+            return run.makers[run.layout.result("gemba")].step.settings
+
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    first = question()
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:2/v1")
+    assert question() != first
+
+
+def test_a_model_that_the_store_has_lost_is_taken_back(study, monkeypatch):
+    shutil.rmtree(RESULTS / "store")
+    monkeypatch.setattr(Trainer, "update", None)
+    assert made(study | {"shards": 2}).said.startswith("no setting calls for training")
+    assert len(list(RESULTS.glob("store/training/*/model"))) == 3
+
+
+def test_a_system_names_its_training_while_its_data_is_out_of_date(study):
+    name = (RESULTS / "systems/at/journal.jsonl").resolve().parent.name
+    said(study | {"bpe": {"merges": 10}})
+    assert (RESULTS / "systems/at/training.txt").read_text() == f"{name}\n"
+
+
+@pytest.mark.parametrize("folder", ["data/distilled/at", "systems/at/best", "systems/kd/model"])
+def test_a_study_cannot_name_its_own_results(study, folder, capsys):
+    files = {side: f"{RESULTS / folder}/{side}.txt" for side in ("source", "target")}
+    made(study, RESULTS / "data/distilled/at")
+    distilled, trained = {"method": "nat", "distil_from": files}, {"trained": str(RESULTS / folder)}
+    study["systems"]["j"] = distilled if "data" in folder else trained
+    with pytest.raises(SystemExit):
+        Inline(study)
+    assert "itself. Copy it elsewhere first." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["study.json", ".run.json", "store/receipts/*", "systems/*/model/model.json", "store/*/*/j*"],
+)
+def test_an_emptied_record_is_no_record(study, pattern):
+    before = (RESULTS / "scores.tsv").read_text()
+    for file in RESULTS.glob(pattern):
+        file.write_text("")
+    said(study | {"bpe": {"merges": 10}})
+    made(study)
+    assert (RESULTS / "scores.tsv").read_text() == before
+
+
+def test_a_target_announces_only_the_trainings_that_it_needs(study):
+    with Inline(study | {"seed": 2}) as run:
+        for target, names in [
+            (RESULTS / "data/distilled/at/target.txt", ["at"]),
+            (Path("bpe"), []),
+        ]:
+            assert [line.split()[0] for line in run.news.text([target]).split("\n")[1:]] == names

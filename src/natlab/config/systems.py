@@ -24,7 +24,7 @@ from natlab.data.parts import Part
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError, suggest
 from natlab.files import fingerprint
-from natlab.layout import TRAIN, Layout, distilled_corpus
+from natlab.layout import TRAIN, distilled_corpus
 from natlab.parts.shape import INHERITED, ModelOptions
 from natlab.settings import Key, SettingError, checked
 from natlab.user_code import code_of
@@ -139,7 +139,7 @@ class Systems:
             label = self.resolved[entry.weights_from].method
             self.networks[name] = self.networks[entry.weights_from]
         elif entry.trained:
-            trained = self._foreign(entry.trained, (*key, "trained"), folder=True)
+            trained = existing(entry.trained, (*key, "trained"), folder=True)
             label, self.networks[name] = self._trained(Path(trained), (*key, "trained"))
         else:
             label, made = entry.method, self._recipe(name, entry, key)
@@ -177,17 +177,8 @@ class Systems:
         key = (*key, "outputs", test)
         entry = checked(OutputEntry, values if isinstance(values, dict) else {"file": values}, key)
         return known(test, self.tests, "test set", key), replace(
-            entry, file=self._foreign(entry.file, key)
+            entry, file=existing(entry.file, key)
         )
-
-    def _foreign(self, name: str, key: Key, folder: bool = False) -> str:
-        path = Path(existing(name, key, folder))
-        roots = (
-            Layout(self.study.name).system(system).root.resolve() for system in self.study.systems
-        )
-        if any(map(path.resolve().is_relative_to, roots)):
-            raise SettingError(key, f"this study writes {path} itself. Copy it elsewhere first.")
-        return str(path)
 
     def _trained(self, folder: Path, key: Key) -> "tuple[str, Blueprint]":
         from natlab.engine.saved import read_blueprint, read_settings
@@ -212,7 +203,7 @@ class Systems:
 
         options = checked(method.Options, entry.options, (*key, "options"))
         parents = {role: self.networks[parent] for role, parent in entry.parents.items()}
-        code = code_of(method.__module__).hash if label in self.files else None
+        code = code_of(method.__module__).identity if label in self.files else None
         if issubclass(method, Assembly):
             for unused in filter(vars(entry).get, TRAINING_KEYS):
                 raise SettingError(

@@ -25,14 +25,14 @@ def files_of(part: Part) -> list[Path]:
 
 
 def without_folders(part: Part) -> Part:
-    """What is left of a part when its files are known by their content: how they are read."""
+    """What is left of a part when its files are known by their names and content."""
 
-    def suffixes(name: str | None) -> str | None:
-        return name and "".join(Path(name).suffixes)
+    def name(path: str | None) -> str | None:
+        return path and Path(path).name
 
     found = {key: value for key, value in part.items() if key != "cter"}
-    found |= {key: suffixes(part[key]) for key in ("tsv", "source") if key in part}
-    return found | {"targets": list(map(suffixes, part.get("targets", [])))}
+    found |= {key: name(part[key]) for key in ("tsv", "source") if key in part}
+    return found | {"targets": list(map(name, part.get("targets", [])))}
 
 
 def name_of(part: Part) -> str:

@@ -1,41 +1,22 @@
 """Saying, as a run starts, what it will train and why."""
 
-import json
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from natlab.driver.changes import change, differences, own_changes
 from natlab.driver.forecast import Forecast
-from natlab.files import read_json
+from natlab.files import optional_json
 from natlab.jobs import Task
 from natlab.layout import SystemLayout
-from natlab.publish.results import optional_json
-from natlab.stages.held_out import HeldOut
 from natlab.stages.train import Train
 from natlab.stages.trainings import Stored
 
 UNSURE = "unsure"  # the store has the weights, unless the data has changed in a way not recorded
 HASHES = {"train": "the training data", "valid": "the validation set", "bpe": "the vocabulary"}
-CODE = "its method's code changed"
+AGAIN = "started again, as the store has no checkpoint of it"
 DATA_SETTINGS = ("preset", "source", "target", "bpe")
 SHOWN = 3  # reasons for one system
-
-
-def _change(key: str, old: Any, new: Any) -> str:
-    if key == "code" or "revision" in key:
-        return CODE
-    old, new = ("its default" if v is None else json.dumps(v).strip('"') for v in (old, new))
-    return f"{key} changed from {old} to {new}"
-
-
-def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
-    if all(isinstance(side, dict | None) for side in (old, new)):
-        old, new = old or {}, new or {}
-        for name in new | old:
-            yield from _differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
-    elif old != new and not any(isinstance(side, list) for side in (old, new)):
-        yield _change(key, old, new)
 
 
 class Reasons:
@@ -52,21 +33,17 @@ class Reasons:
 
     def _earlier(self, job: Train) -> Stored | None:
         """The training that this system last stood for."""
-        journal = SystemLayout(job.model.parent).journal
-        if journal.is_symlink() and (found := Stored.read(journal.resolve().parent)):
-            return found
-        for model in filter(Path.exists, [job.model, self.forecast.layout.aside(job.model)]):
-            facts = read_json(model / "model.json")["facts"]
-            if "fingerprint" in facts:
-                folder = job.store / "training" / facts["fingerprint"]
-                return Stored.read(folder) or Stored(folder, facts["settings"], facts["hashes"])
-        return None
+        system = SystemLayout(job.model.parent)
+        names = [system.journal.resolve().parent.name]
+        names += system.training.read_text().split() if system.training.exists() else []
+        stored = (Stored.read(job.store / "training" / name) for name in names)
+        return next(filter(None, chain(stored, (own for _, own in job.own_models()))), None)
 
     def _training(self, task: Task) -> list[str]:
         forecast, job = self.forecast, task.job
         assert isinstance(job, Train)
         if folder := forecast.folder(task):
-            if (folder / "model").exists():
+            if job.finished(folder, job.hashes()):
                 return []
             if (folder / "last.safetensors").exists():
                 return ["resumed"]
@@ -75,18 +52,20 @@ class Reasons:
             return []
         if not (earlier := self._earlier(job)):
             return ["new"]
-        reasons = [_change(key, *values) for key, values in job.changes(earlier.settings).items()]
+        reasons = [change(key, *values) for key, values in job.changes(earlier.settings).items()]
         if folder:
             now = job.hashes()
             changed = [key for key in now if now[key] != earlier.hashes.get(key)]
             reasons += [f"{HASHES.get(key, f'its {key} parent')} changed" for key in changed]
-            return reasons or ["started again, as the store has no checkpoint of it"]
+            return reasons or [AGAIN]
         upstream = self._upstream(task)
         if reasons and not alike:
             return reasons + [reason for reason in upstream if reason != UNSURE]
         if upstream != [UNSURE]:
             return reasons + ([r for r in upstream if r != UNSURE] or ["its data changed"])
-        return [UNSURE] if reasons or earlier.model.exists() else ["resumed"]
+        if reasons or earlier.model.exists() or any(job.own_models()):
+            return [UNSURE]
+        return ["resumed" if (earlier.folder / "last.safetensors").exists() else AGAIN]
 
     def _upstream(self, task: Task) -> list[str]:
         forecast, reasons = self.forecast, []
@@ -101,20 +80,11 @@ class Reasons:
         return list(dict.fromkeys(reasons))
 
     def _job(self, task: Task) -> list[str]:
-        forecast, receipt = self.forecast, self.forecast.earlier_receipt(task)
-        reasons = self._upstream(task)
-        if not receipt:
-            return reasons or [UNSURE if any(forecast.earlier_outputs(task)) else "its data is new"]
-        own = list(_differences(receipt["settings"], task.step.settings))
-        for path in task.step.inputs:
-            maker, expected = forecast.makers.get(path), forecast.expected(path)
-            if expected and expected not in receipt["inputs"].values():
-                if not maker:
-                    own.append(f"{path} changed")
-                elif isinstance(maker.job, HeldOut):
-                    own.append("other pairs are held out")
+        reasons, own = self._upstream(task), own_changes(self.forecast, task)
+        if own is None and not any(self.forecast.earlier_outputs(task)):
+            return reasons or ["its data is new"]
         # The job may give what it gave before, as after saving a file with other line ends.
-        return reasons + [f"{reason}, if that changes its data" for reason in own] or [UNSURE]
+        return reasons + [f"{reason}, if that changes its data" for reason in own or []] or [UNSURE]
 
 
 class Announcement:
@@ -122,34 +92,39 @@ class Announcement:
         """Make it before anything is put aside, or `study` is saved as study.json."""
         self.forecast, why = forecast, Reasons(forecast)
         self.reasons = {task: why(task) for task in forecast.tasks if isinstance(task.job, Train)}
-        # Where no receipt tells, the last run's settings may.
-        before = {"preset": "classic"} | (optional_json(forecast.layout.settings) or study)
-        changes = (_differences(before[key], study[key], key) for key in DATA_SETTINGS)
-        if changed := next(chain(*changes), None):
-            self.reasons |= {
-                task: [changed] for task, why in self.reasons.items() if why == [UNSURE]
-            }
+        # An earlier release left no receipts, but its settings tell something.
+        if (old := optional_json(forecast.layout.settings) or study)["format"] == 1:
+            old = {"preset": "classic"} | old
+            changes = chain(*(differences(old[key], study[key], key) for key in DATA_SETTINGS))
+            for changed in list(changes)[:1]:
+                self.reasons |= {t: [changed] for t, why in self.reasons.items() if why == [UNSURE]}
 
     def _needed(self, targets: list[Path]) -> set[Task]:
-        """A rule's name as a target stands for everything."""
-        makers, found = self.forecast.makers, set[Task]()
-        waiting = list(map(makers.get, targets))
-        if not (waiting and all(waiting)):
-            return {task for task in self.forecast.tasks if task.wanted}
+        """Each target is a file or a rule's name."""
+        forecast, found = self.forecast, set[Task]()
+        paths = (path for target in targets for path in (target, *target.parents))
+        waiting = list(filter(None, map(forecast.makers.get, paths)))
+        waiting += [task for task in forecast.tasks if Path(task.job.rule) in targets]
+        if not waiting or Path("all") in targets:
+            return {task for task in forecast.tasks if task.wanted}
         while waiting:
-            if (task := waiting.pop()) and task not in found:
+            if (task := waiting.pop()) not in found:
                 found.add(task)
-                waiting += map(makers.get, task.step.inputs)
+                waiting += forecast.before(task)
         return found
 
     def text(self, targets: list[Path]) -> str:
         needed = self._needed(targets).intersection(self.forecast.stale)
         reasons = {t.wildcards["system"]: why for t, why in self.reasons.items() if t in needed}
         trained = {name: why for name, why in reasons.items() if why and why != [UNSURE]}
-        lines = ["this run will train" if trained else "nothing needs training."]
+        unsure = [UNSURE] in reasons.values()
+        quiet = "no setting calls for training." if unsure else "nothing needs training."
+        lines = ["this run will train" if trained else quiet]
         for name, why in trained.items():
             more = [f"and {len(why) - SHOWN} more"] * (len(why) > SHOWN)
             lines.append(f"  {name:{max(map(len, trained))}}  {'; '.join(why[:SHOWN] + more)}")
-        if [UNSURE] in reasons.values():
-            lines.append("The stored weights will be checked against the data once it is prepared.")
+        if unsure:
+            lines.append(
+                "The data is prepared again, and a system is trained if its data has changed."
+            )
         return "\n".join(lines) if needed and self.reasons else ""

@@ -18,7 +18,8 @@ def catch_up(forecast: Forecast) -> None:
 
     def is_quick(task: Task) -> bool:
         if isinstance(job := task.job, Train):
-            return (job.folder(job.hashes(), forecast.stored) / "model").exists()
+            hashes = job.hashes()
+            return bool(job.finished(job.folder(hashes, forecast.stored), hashes))
         return isinstance(job, HeldOut)
 
     @cache

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from natlab.errors import UserError
-from natlab.files import fingerprint, read_json
+from natlab.files import fingerprint, optional_json
 from natlab.jobs import Task
 from natlab.layout import Layout
 from natlab.ledger import Hashes, Ledger, content
@@ -69,8 +69,8 @@ class Forecast:
         if None in (inputs := list(map(self.expected, task.step.inputs))):
             return None
         receipts = self._receipts[fingerprint(task.step.settings, inputs)]
-        if len(receipts) == 1:
-            return list(read_json(receipts[0])["outputs"])
+        if len(receipts) == 1 and (receipt := optional_json(receipts[0])):
+            return list(receipt["outputs"])
         if isinstance(task.job, HeldOut) and self.is_ready(task):
             # It takes moments, and tells whether a new test set changes the training data.
             with TemporaryDirectory() as folder:
@@ -87,5 +87,7 @@ class Forecast:
         return self.ledger.contents(paths)
 
     def earlier_receipt(self, task: Task) -> dict[str, Any] | None:
-        receipts = map(read_json, self._receipts[fingerprint(self.earlier_outputs(task))])
+        receipts = filter(
+            None, map(optional_json, self._receipts[fingerprint(self.earlier_outputs(task))])
+        )
         return next((receipt for receipt in receipts if receipt["job"] == task.step.name), None)

@@ -13,24 +13,26 @@ from natlab.layout import Layout
 from natlab.spelling import as_written
 
 
-def check_owner(file: Path, study: Study) -> None:
-    """A file that has been renamed, or copied without a change, is the same study."""
+def check_owner(file: Path, study: Study) -> bool:
+    """Whether the folder is this file's. An unchanged copy of the owner may use it too."""
     layout = study.layout
     if not layout.study_file.exists():
-        return
+        return True
     first, theirs = Path(layout.study_file.read_text("utf-8").removesuffix("\n")), None
     if not first.is_file() or first.samefile(file):
-        return
+        return True
     with suppress(UserError):
         theirs = read_yaml(first)
-    if isinstance(theirs, dict) and theirs != read_yaml(file):
-        name = (theirs | LastRun.load(layout).overrides).get("name")
-        if str(as_written(name)) == study.entry.name:
-            raise UserError(
-                f"{layout.root} holds the results of {first}, which has the same `name`. Give "
-                f"{file} another name. To let it take over those results and their weights, delete "
-                f"{layout.study_file}."
-            )
+    named = (theirs if isinstance(theirs, dict) else {}) | LastRun.load(layout).overrides
+    if str(as_written(named.get("name"))) != study.entry.name:
+        return True
+    if theirs != read_yaml(file):
+        raise UserError(
+            f"{layout.root} holds the results of {first}, which has the same `name`. Give "
+            f"{file} another name. To let it take over those results and their weights, delete "
+            f"{layout.study_file}."
+        )
+    return False
 
 
 def note_owner(file: Path, layout: Layout) -> None:

@@ -20,14 +20,14 @@ from natlab.driver.catch_up import catch_up, left_after_catching_up
 from natlab.driver.forecast import Forecast
 from natlab.driver.nursery import nursery
 from natlab.driver.owner import check_owner, note_owner
-from natlab.driver.settle import returning, settle, write_orders, write_plan
+from natlab.driver.settle import rejudged, returning, settle, write_orders, write_plan
 from natlab.driver.signals import Stopping
 from natlab.driver.slurm import cancel_left_over
 from natlab.driver.unfinished import write_what_has_finished
 from natlab.driver.upgrade import upgrade
 from natlab.errors import UserError
-from natlab.files import check_writable, remove_partials, write_lines
-from natlab.jobs import tasks_of
+from natlab.files import check_writable, fingerprint, remove_partials, write_lines
+from natlab.jobs import check_inputs, tasks_of
 from natlab.last_run import LastRun
 from natlab.layout import RESULTS, Layout
 from natlab.publish import store
@@ -72,18 +72,20 @@ class Run:
                 self.study = Study(LastRun.load(Layout(os.environ[RUNNING])).study)
             else:
                 self.study = load_study(self.file, overrides)
-                check_owner(self.file, self.study)
+                self.owns = check_owner(self.file, self.study)
                 self.study.texts.download(dry_run=role == "dry run")
         self.plan, self.layout = Plan(self.study), self.study.layout
 
     def prepare(self, gpu: bool) -> None:
         """Find what is out of date, and put it aside."""
-        self.tasks, self.stale = tasks_of(self.plan, gpu), set[str]()
+        self.server = fingerprint(os.environ.get("OPENAI_BASE_URL", "").rstrip("/"))
+        self.tasks, self.stale = tasks_of(self.plan, gpu, self.server), set[str]()
         self.news: Announcement | None = None
         self.watcher: Any = None
         if self.role == "job":
             return
         with _stopping_on_error():
+            check_inputs(self.study, self.tasks)
             if self.role == "driver":
                 self._take_the_folder()
             upgrade(self.study, whole=self.role == "driver")
@@ -103,13 +105,16 @@ class Run:
             study=self.study.values,
             overrides=self.overrides,
             gpu=gpu,
+            server=self.server,
             began=time.time(),
             returning=returning(forecast),
+            rejudged=rejudged(forecast),
         )
         settle(forecast, forecast.stale)
         write_orders(self.layout, self.tasks)
         write_plan(self.plan, self.tasks, run)
-        note_owner(self.file, self.layout)
+        if self.owns:
+            note_owner(self.file, self.layout)
         if any(task.wanted for task in forecast.stale):  # even if no job of this run will start
             self.watch()
 

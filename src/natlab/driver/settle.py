@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from natlab.config import Plan
+from natlab.driver.changes import own_changes
 from natlab.driver.forecast import Forecast
-from natlab.files import canonical, remove, write_json
+from natlab.files import canonical, optional_json, remove, write_json, write_lines
 from natlab.jobs import Task
 from natlab.last_run import LastRun
 from natlab.layout import Layout, SystemLayout
-from natlab.publish.results import optional_json
 from natlab.stages.evaluate import Measurement
 from natlab.stages.job import order_of
+from natlab.stages.judges import Judge
+from natlab.stages.mqm import Mqm
 from natlab.stages.train import Train
 from natlab.tables import COLUMNS
 
@@ -25,6 +27,12 @@ def returning(forecast: Forecast) -> list[str]:
         if isinstance(task.job, Measurement)
         and forecast.earlier_outputs(task) == forecast.outputs(task)
     ]
+
+
+def rejudged(forecast: Forecast) -> list[str]:
+    """The metrics over all systems whose own settings or files have changed."""
+    judges = (task for task in forecast.stale if isinstance(task.job, Judge | Mqm))
+    return [task.job.rule for task in judges if own_changes(forecast, task) != []]
 
 
 def settle(forecast: Forecast, stale: Iterable[Task]) -> None:
@@ -48,6 +56,8 @@ def _link(job: Train, forecast: Forecast, task: Task) -> None:
     if (folder := forecast.folder(task)) and folder.exists():
         job.show(folder)
     else:
+        if system.journal.is_symlink():  # an earlier release wrote no such note
+            write_lines(system.training, [system.journal.readlink().parent.name])
         remove(system.journal)
         remove(system.best)
 

@@ -77,7 +77,7 @@ def report_now(file: Path) -> Path:
 
 def _report_at_rest(study: Study, last: LastRun) -> None:
     plan = Plan(study)
-    forecast = Forecast(plan.layout, tasks_of(plan, last.gpu))
+    forecast = Forecast(plan.layout, tasks_of(plan, last.gpu, last.server))
     if not forecast.ledger.has(plan.layout.report):
         # Models and translations stay where they are: only a run replaces them.
         settle(forecast, [task for task in forecast.stale if isinstance(task.job, Report)])

@@ -9,14 +9,22 @@ from natlab.config import Study
 from natlab.config.plan import FORMAT
 from natlab.engine.options import InferenceOptions
 from natlab.errors import UserError
-from natlab.files import check_format, digest, fingerprint, read_json, replacing, write_json
+from natlab.files import (
+    check_format,
+    digest,
+    fingerprint,
+    optional_json,
+    read_json,
+    replacing,
+    write_json,
+)
 from natlab.layout import TRAIN, Layout
-from natlab.publish.results import optional_json
 from natlab.stages.base import defaults
 from natlab.stages.trainings import CODE, stored_trainings
 from natlab.stages.translate import Distil, Search
 from natlab.user_code import UserCode
 
+KEPT = "before-receipts"  # in the store
 SHA256 = 64  # characters
 
 
@@ -30,27 +38,30 @@ def is_old(layout: Layout) -> bool:
 def upgrade(study: Study, whole: bool) -> None:
     """Unless `whole`, as in a dry run, it only adds to the store."""
     layout = study.layout
-    if not is_old(layout):
-        return
-    if study.recipes and "preset" not in study.values:
+    old, trained = is_old(layout), any(layout.root.glob("systems/*/model"))
+    interrupted = (layout.store / KEPT).exists() and not trained
+    if (old or interrupted) and study.recipes and "preset" not in study.values:
         print(
             f"natlab: {layout.root} was made with the defaults that are now `preset: classic`. "
             "Add that line to the study to keep its weights, or every system trains again.",
             file=sys.stderr,
         )
-    _rehash_methods(layout)
+    if not old:
+        return
+    _rehash_methods(study)
     if whole:
         _rename_distilled(layout)
         _keep_tables(layout)
 
 
-def _rehash_methods(layout: Layout) -> None:
+def _rehash_methods(study: Study) -> None:
     """A user's method was known by its file's bytes."""
-    for stored in stored_trainings(layout.store):
+    listed = {Path(recipe.method): recipe.code for recipe in study.recipes.values()}
+    for stored in stored_trainings(study.layout.store):
         if len(code := stored.settings.get("code") or "") == SHA256:
             files = [Path(stored.settings["method"]), *stored.folder.glob("*/method-*.py")]
             if file := next((f for f in files if f.is_file() and digest(f) == code), None):
-                write_json(stored.folder / CODE, UserCode(file).hash)
+                write_json(stored.folder / CODE, listed.get(file) or UserCode(file).hash)
 
 
 def _rename_distilled(layout: Layout) -> None:
@@ -79,7 +90,7 @@ def _rename_distilled(layout: Layout) -> None:
 
 def _keep_tables(layout: Layout) -> None:
     """Nothing shows what made them, so they are made again. Papers may quote their timings."""
-    if not (folder := layout.store / "before-receipts").exists():
+    if not (folder := layout.store / KEPT).exists():
         with replacing(folder) as partial:
             partial.mkdir()
             for path in [layout.settings, layout.report, layout.export, *layout.root.glob("*.tsv")]:

@@ -66,7 +66,7 @@ def _filtering(study: Study, name: str, parts: list[Part]) -> Iterator[Task]:
     corpus, options = study.layout.corpus(name), study.entry.filter
     split = Split(
         texts=list(map(Text.of, parts)),
-        count=study.entry.shards,
+        shard_count=study.entry.shards,
         shards=shards(study, name, "raw"),
         origin=corpus.origin,
         keys=corpus.keys,

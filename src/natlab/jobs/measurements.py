@@ -16,9 +16,9 @@ from natlab.stages.mqm import Mqm, MqmSheet
 from natlab.stages.speed import Speed
 
 
-def tasks(plan: Plan, gpu: bool) -> Iterator[Task]:
+def tasks(plan: Plan, gpu: bool, server: str) -> Iterator[Task]:
     yield from _each_translation(plan)
-    yield from _judges(plan)
+    yield from _judges(plan, server)
     yield from _mqm(plan)
     yield from _timings(plan, gpu)
 
@@ -53,7 +53,7 @@ def _model(name: str | None) -> str | dict[str, Path] | None:
     return {str(file.relative_to(folder)): file for file in files} or name
 
 
-def _judges(plan: Plan) -> Iterator[Task]:
+def _judges(plan: Plan, server: str) -> Iterator[Task]:
     entry, layout = plan.study.entry, plan.layout
     for metric in (m for m in plan.metrics if m not in SURFACE and plan.judged(m)):
         pairs = plan.judged(metric)
@@ -65,6 +65,7 @@ def _judges(plan: Plan) -> Iterator[Task]:
         }
         if metric == "gemba" and entry.gemba:
             of |= {"source": entry.source, "target": entry.target}
+            of["server"] = "" if entry.gemba.base_url else server
             yield Task(Gemba(**of, question=entry.gemba.question(), options=entry.gemba))
         else:
             kind, options = Comet if metric == "comet" else Bleurt, getattr(entry, metric)

@@ -71,6 +71,7 @@ def _model(study: Study, name: str) -> Job:
         checkpoint_seconds=made.training.checkpoint_seconds,
         gpus=system.gpus,
         store=layout.store,
+        aside=layout.aside(model),
         model=model,
     )
 

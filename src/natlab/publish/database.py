@@ -8,6 +8,8 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")  # the last, as for a missing table
+
 
 def _folder(uri: str) -> Path:
     return Path(unquote(urlsplit(uri).path))
@@ -21,9 +23,7 @@ def set_aside_if_damaged(database: Path) -> None:
             if connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
                 return
         except sqlite3.DatabaseError as error:
-            if error.sqlite_errorname.startswith(
-                ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY")
-            ):
+            if not error.sqlite_errorname.startswith(DAMAGE):
                 return
     names = (database.with_name(f"{database.name}.damaged-{n}") for n in count(1))
     kept = database.rename(next(name for name in names if not name.exists()))

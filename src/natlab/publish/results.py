@@ -16,10 +16,6 @@ from natlab.tables import Row, read_table
 STATUS = {"finished": "FINISHED", "diverged": "FAILED", "interrupted": "KILLED"}
 
 
-def optional_json(path: Path) -> Any:
-    return read_json(path) if path.exists() else None
-
-
 class Results:
     """Whatever the ledger does not find current is left out."""
 
@@ -31,6 +27,7 @@ class Results:
         run = LastRun.load(self.layout)
         self.began, self.steps, self.ledger = run.began, run.steps, Ledger(self.layout, run.steps)
         self.has, self._returning = self.ledger.has, run.returning
+        self.rejudged = run.rejudged
         self._tables: dict[str, list[Row]] = {}
 
     @cached_property

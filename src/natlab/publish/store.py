@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 from filelock import FileLock
 
 from natlab.errors import UserError
-from natlab.files import fingerprint, read_json, replacing, write_json
+from natlab.files import fingerprint, optional_json, read_json, replacing, write_json
 from natlab.layout import RESULTS
 from natlab.publish.database import holds, relocate, set_aside_if_damaged
 
@@ -54,7 +54,8 @@ def _database(configured: str | None) -> Path | None:
 
 def _travels(database: Path | None) -> bool:
     """Whether it is part of the project, so that a copy of the project has its own."""
-    return bool(database and database.resolve().is_relative_to(Path.cwd()))
+    places = Path.cwd(), RESULTS.resolve()  # which may be a link to a larger disk
+    return bool(database and any(map(database.resolve().is_relative_to, places)))
 
 
 def owner(configured: str | None) -> str:
@@ -63,8 +64,7 @@ def owner(configured: str | None) -> str:
     if not given_uri(configured):
         return "local"
     home, folder = str(Path.home()), str(Path.cwd())
-    if OWNER.exists():
-        noted = read_json(OWNER)
+    if noted := optional_json(OWNER):
         moved = noted["home"] == home and not Path(noted["folder"]).exists()
         if noted["folder"] == folder or moved or _travels(_database(configured)):
             return str(noted["owner"])

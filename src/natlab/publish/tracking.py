@@ -25,6 +25,7 @@ SYSTEM, IDENTITY, OWNER = "natlab.system", "natlab.identity", "natlab.owner"
 KEPT = "kept_checkpoints"  # the updates of those that the model is the mean of
 MOST_RUNS = 50_000  # that one search can give
 GATHERED = ("comet", "bleurt", "gemba", "mqm_per_segment")
+COMPARING = ("significance", "seed_gaps")  # tables whose rows name a second system
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on the runs
 CURVES = {"loss": "train", "validation": "valid"}  # journal events, and their metrics' prefixes
 
@@ -84,27 +85,40 @@ class Publisher:
         query += f" and tags.`{SYSTEM}` = '{system}'" if system else ""  # names hold no quotes
         return list(self.client.search_runs([self.experiment], query, view, MOST_RUNS))
 
-    def _withdraw(self, stays: "Callable[[str, Run], bool]") -> None:
+    def _withdraw(self, stays: "Callable[[str, Run], bool]") -> list[str]:
+        """Returns the systems whose runs it binned. One that left the study never stays."""
         from mlflow.entities import ViewType
 
+        gone = []
         for run in self._runs(ViewType.ACTIVE_ONLY):
-            if (system := run.data.tags[SYSTEM]) not in self.results.systems or not stays(
-                system, run
-            ):
+            system = run.data.tags[SYSTEM]
+            if system not in self.results.systems or not stays(system, run):
                 self.client.delete_run(run.info.run_id)
+                gone.append(system)
+        return gone
 
     def withdraw_stale(self) -> None:
-        """Move to MLflow's bin each run with a score that is not current, or about to be again.
-        The metrics that take all systems at once wait for any one, so they are passed over."""
-        measures = self.results.measures | load_measures(self.results.returning)
+        """Move to MLflow's bin each run with a number that is not current, or about to be again.
+        If its system's own scores stand, a new run shows them until the tables are made."""
+        results = self.results
+        measures = results.measures | load_measures(results.returning)
         held = {(s, safe_key(m, test)): round(v, 4) for s, test, m, v, _ in score_rows(measures)}
-        others = tuple(f"{name}/" for name in [*COLUMNS, *GATHERED])
+        # These wait for every system, so they count as current unless what they rest on changes.
+        shared = tuple(f"{name}/" for name in [*COLUMNS, *GATHERED])
 
-        def stays(system: str, run: "Run") -> bool:
-            scores = (item for item in _numbers_of(run).items() if not item[0].startswith(others))
+        def has_its_scores(system: str, run: "Run") -> bool:
+            scores = (item for item in _numbers_of(run).items() if not item[0].startswith(shared))
             return all(held.get((system, key)) == value for key, value in scores)
 
-        self._withdraw(stays)
+        gone = self._withdraw(has_its_scores)
+        doubted = [f"{safe_key(table, other)}/" for table in COMPARING for other in gone]
+        doubted += results.rejudged + ["speed/", "sweeps/"] * (results.study["baseline"] in gone)
+
+        def has_no_doubt(system: str, run: "Run") -> bool:
+            return not any(key.startswith(tuple(doubted)) for key in _numbers_of(run))
+
+        for system in self._withdraw(has_no_doubt):
+            self.everything(system)
 
     def _run(self, system: str, fits: "Callable[[Run], bool]") -> "Run":
         """The system's run. MLflow can change no parameter and take back no number or file. So a

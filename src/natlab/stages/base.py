@@ -15,6 +15,7 @@ from natlab.data.parts import Part, files_of, without_folders
 from natlab.ledger import Step
 
 T = TypeVar("T")
+INPUT = "<input "  # stands for a path among the settings, with its number
 Output = Annotated[Path, "output"]
 Incidental = Annotated[T, "incidental"]
 OfSystem = tuple[str, str, Path]  # a system, a test set, and a file about the two
@@ -61,7 +62,7 @@ def describe(value: Any, inputs: list[Path]) -> Any:
     """What counts in a value, as JSON. Each path in it is added to `inputs`."""
     if isinstance(value, Path):
         inputs.append(value)
-        return f"input {len(inputs)}"
+        return f"{INPUT}{len(inputs)}>"
     if is_dataclass(value):
         usual, names = defaults(value), (f.name for f in fields(value) if _role(f) == "counts")
         value = {n: v for n in names if (v := getattr(value, n)) != usual.get(n, MISSING)}

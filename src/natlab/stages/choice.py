@@ -30,6 +30,6 @@ class MethodChoice:
         from natlab.methods import find_method
 
         method = find_method(self.name)
-        if self.identity != self.name and self.identity != code_of(method.__module__).hash:
+        if self.identity != self.name and self.identity != code_of(method.__module__).identity:
             raise UserError(f"{self.name} has changed since the run began. Run it again.")
         return method, checked(method.Options, self.options)

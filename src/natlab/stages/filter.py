@@ -31,7 +31,7 @@ class Split(Job):
     """Check a corpus, measure it, mark its repeats and shard it. Two passes; 10 bytes a pair."""
 
     texts: list[Text]
-    count: int  # of shards
+    shard_count: int
     shards: Annotated[list[Path], "output"]
     origin: Output
     keys: Output
@@ -62,7 +62,9 @@ class Split(Job):
 
         rows = marked()
         for index, shard in enumerate(self.shards):
-            size = len(keys) * (index + 1) // self.count - len(keys) * index // self.count
+            size = (
+                len(keys) * (index + 1) // self.shard_count - len(keys) * index // self.shard_count
+            )
             write_lines(shard, islice(rows, size))
         files = [name_of(text.part) for text in self.texts]
         usual = asdict(Usual.measure(sample))

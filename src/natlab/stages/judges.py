@@ -58,6 +58,7 @@ class Gemba(Judge):
     """Ask a language model to judge every translation that it has not judged before."""
 
     question: GembaOptions  # the options that bear on a score
+    server: str = ""  # a hash of its address, if that comes from the environment
     options: Incidental[GembaOptions]
     source: str
     target: str

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,16 @@ from filelock import FileLock
 
 from natlab.engine import journal
 from natlab.engine.options import TrainingOptions
-from natlab.files import copy, digest, fingerprint, link, read_json, remove_partials
+from natlab.files import (
+    copy,
+    digest,
+    fingerprint,
+    link,
+    optional_json,
+    read_json,
+    remove_partials,
+    write_lines,
+)
 from natlab.layout import SystemLayout
 from natlab.parts.shape import ModelOptions
 from natlab.provenance import provenance
@@ -43,6 +52,7 @@ class Train(Job):
     checkpoint_seconds: Incidental[float]
     gpus: Incidental[int] = 1
     store: Incidental[Path]
+    aside: Incidental[Path]  # where its earlier model waits
     model: Output
 
     def settings(self) -> dict[str, Any]:
@@ -70,9 +80,24 @@ class Train(Job):
         name = fingerprint(replace(self, ids=[]).step("").settings, hashes)
         return next(same, self.store / "training" / name)
 
+    def own_models(self) -> Iterator[tuple[Path, Stored]]:
+        """The system's earlier weights, which serve if the store has lost them."""
+        for model in (self.model, self.aside):
+            facts = (optional_json(model / "model.json") or {}).get("facts", {})
+            if "fingerprint" in facts:
+                folder = self.store / "training" / facts["fingerprint"]
+                yield model, Stored(folder, facts["settings"], facts["hashes"])
+
+    def finished(self, folder: Path, hashes: dict[str, str]) -> Path | None:
+        own = (
+            m for m, s in self.own_models() if s.hashes == hashes and not self.changes(s.settings)
+        )
+        return next(filter(Path.exists, [folder / "model", *own]), None)
+
     def show(self, folder: Path) -> None:
         """Link the system to its training. No rule declares these, so Snakemake leaves them."""
         system, finished = SystemLayout(self.model.parent), (folder / "model").exists()
+        write_lines(system.training, [folder.name])
         link(system.journal, folder / journal.NAME)
         link(system.best, folder / ("model" if finished else "best"))
 
@@ -83,8 +108,10 @@ class Train(Job):
         self.show(folder)
         with FileLock(folder / "lock"):
             remove_partials(folder)
-            if (folder / "model").exists():
-                logging.info(f"Trained before: {folder}")
+            if found := self.finished(folder, hashes):
+                logging.info(f"Trained before: {found}")
+                if found.parent != folder:
+                    copy(found, folder / "model")
             else:
                 self._train(folder, hashes, stored)
             self.show(folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from natlab.engine import journal
-from natlab.files import read_json
+from natlab.files import optional_json
 
 CODE = "code.json"  # the hash of a user's method, where the journal has it in an older form
 
@@ -32,14 +32,12 @@ class Stored(NamedTuple):
 
     @classmethod
     def read(cls, folder: Path) -> "Stored | None":
-        facts = None
+        facts = (optional_json(folder / "model/model.json") or {}).get("facts", {})
         with suppress(OSError, ValueError), (folder / journal.NAME).open("rb") as file:
-            facts = json.loads(file.readline())
-        with suppress(OSError, ValueError):
-            facts = facts or read_json(folder / "model/model.json")["facts"]
-        if not facts:
+            facts |= json.loads(file.readline())
+        if "settings" not in facts:
             return None
-        code = {"code": read_json(folder / CODE)} if (folder / CODE).exists() else {}
+        code = {"code": found} if (found := optional_json(folder / CODE)) else {}
         return cls(folder, facts["settings"] | code, facts["hashes"])
 
 
