@@ -177,7 +177,9 @@ def test_a_failed_capture_hands_back_the_stream_the_host_reads_and_the_pool(monk
         setattr(cuda, name, create_autospec(getattr(torch.cuda, name)))
     cuda.get_sync_debug_mode.return_value, cuda.mem_get_info.return_value = 0, (1 << 20, 1 << 34)
     monkeypatch.setattr(recording, "torch", MagicMock(cuda=cuda, OutOfMemoryError=MemoryError))
+    cuda.get_device_properties.return_value.total_memory = 16 * 10**9
     graphs = recording.CudaGraphs(torch.device("cuda", 0))
+    assert graphs.losses == 100
     with pytest.raises(MemoryError):  # it has left no headroom
         graphs.record(lambda: None)
     graphs.give_up("a test")

@@ -22,8 +22,6 @@ from natlab.errors import UserError
 from natlab.files import fingerprint
 from natlab.methods.base import Batch
 
-MOST_GRAPHS = 96  # at some 10 MB each; rarer shapes run eagerly
-
 
 class Share(NamedTuple):
     """Some rows of one of an update's batches."""
@@ -84,7 +82,8 @@ class _Update(NamedTuple):
 class Gradients:
     def __init__(self, optimiser: Optimiser, seed: int, runtime: Runtime, team: Team) -> None:
         self.optimiser, self.seed, self.runtime, self.team = optimiser, seed, runtime, team
-        capture = runtime.graphs, MOST_GRAPHS, optimiser.working.dtype
+        most = runtime.graphs.losses if runtime.graphs else 0
+        capture = runtime.graphs, most, optimiser.working.dtype
         self.learn = Captured(self._learn, *capture, total=optimiser.gradient)
         self.count = Captured(self._count, *capture)
         self.too_large = np.inf  # the least area that has run out of memory

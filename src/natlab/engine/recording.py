@@ -17,6 +17,8 @@ from natlab.ops import kernels
 Tensors = dict[str, Tensor]
 Replay = Callable[[], None]
 PATIENCE = 8  # calls with a shape until it is captured: that, with its check, costs several calls
+MOST_GRAPHS = 256  # of one function
+LOSS_BYTES = 10**7  # that the graph of a loss may take outside the allocator; a search's are small
 ORPHANS = 256  # graphs of functions that are gone, before all are freed to be rid of them
 HEADROOM = 1 << 29  # bytes left free, for the work outside the graphs that cannot be split
 
@@ -31,6 +33,7 @@ class Owner(Sized, Protocol):
 class Graphs(ABC):
     def __init__(self) -> None:
         self.patience = PATIENCE
+        self.losses = MOST_GRAPHS  # the most graphs of a loss
         self.refusal: str | None = None  # why nothing is captured any longer
         self.owners: WeakSet[Owner] = WeakSet()
         self.held = self.recorded = self.replayed = 0
@@ -84,6 +87,8 @@ class CudaGraphs(Graphs):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.device = device
+        share = torch.cuda.get_device_properties(device).total_memory // 16
+        self.losses = min(MOST_GRAPHS, share // LOSS_BYTES)
         self._open()
 
     def _open(self) -> None:

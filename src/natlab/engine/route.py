@@ -9,6 +9,7 @@ from torch import Tensor
 from natlab.engine.capture import Captured
 from natlab.engine.compiled.graphs import LARGE, NotExportable
 from natlab.engine.device import PLAIN, Runtime, is_prepared, precision_of
+from natlab.engine.recording import MOST_GRAPHS
 from natlab.engine.search import Search
 from natlab.methods.base import State
 
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 COMPILED = "ONNX Runtime"
-MOST_GRAPHS = 256  # of `start`, and of `step`; each is a tenth of a training's or less
 
 
 class Route:
