@@ -103,7 +103,7 @@ def optional_json(path: Path) -> Any:
     """For a record that can be done without. None if it is missing or damaged."""
     try:
         return read_json(path)
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except (OSError, ValueError):
         return None
 
 

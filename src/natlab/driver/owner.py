@@ -19,7 +19,7 @@ def check_owner(file: Path, study: Study) -> bool:
     if not layout.study_file.exists():
         return True
     first, theirs = Path(layout.study_file.read_text("utf-8").removesuffix("\n")), None
-    if not first.is_file() or first.samefile(file):
+    if not os.path.isfile(first) or first.samefile(file):  # noqa: PTH113 (whatever the note holds)
         return True
     with suppress(UserError):
         theirs = read_yaml(first)
