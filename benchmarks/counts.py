@@ -82,7 +82,7 @@ def padding(tokens: int, pairs: int | None = None) -> Parts:
         longest = lengths[rows].max(0)
         source, target = (np.empty((len(rows), n)) for n in longest)
         sides = batching.filled(source, target, tokens)
-        spare["shorter sentences"] += len(rows) * longest.sum() - lengths[rows].sum()
+        spare["unequal sentences"] += len(rows) * longest.sum() - lengths[rows].sum()
         spare["buckets"] += sum(side.size for side in sides) - len(rows) * longest.sum()
     return Counter({cause: count / lengths.sum() for cause, count in spare.items()})
 

@@ -8,6 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+
+from natlab.ops.residual import add_and_normalise
+from natlab.parts.attention import as_bias, attend
 
 ROOT = Path(__file__).parent.parent
 WORDS, LINES = 12, 10
@@ -77,6 +81,38 @@ def test_wide_times_methods_that_have_parents(bench, tmp_path):
     done = bench("--wide", "--only", *works)
     assert done.returncode == 0, done.stderr
     assert set(table(tmp_path / "bench-wide.tsv")) == set(works)
+
+
+def test_the_estimates_for_a_gpu_keep_within_their_limits(bench, tmp_path):
+    pytest.importorskip("triton")
+    done = bench("--estimates", "--only", "bytes-*", "kernels-beam", "padding")
+    assert done.returncode == 0, done.stderr
+    rows = table(tmp_path / "bench-estimates.tsv")
+    assert float(rows.pop("padding")["estimate"]) == 0  # the sentences have one length, a bucket's
+    assert len(rows) == 3
+    for row in rows.values():
+        assert float(row["at_most"]) / 2 < float(row["estimate"]) <= float(row["at_most"])
+
+
+def test_the_counter_gives_what_is_counted_by_hand(monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.counter import counting
+
+    states, ones = torch.empty(4, 10, 64, device="meta"), torch.empty(64, device="meta")
+    heads, size = states.view(4, 10, 1, 64).transpose(1, 2), 4 * states.numel()
+    visible = torch.empty(4, 1, 1, 10, dtype=torch.bool, device="meta")
+    odd, aligned = visible.float(), as_bias(visible, torch.float32)
+    for work, launches, moved in [
+        (lambda: (states[0] @ states[0].T).T, 1, 0),
+        (lambda: states + ones.expand_as(states), 1, 2 * size + 256),
+        (lambda: add_and_normalise(states, states, None, None, ones, ones, 0.1), 1, 4 * size + 512),
+        (lambda: attend(heads, heads, heads, aligned), 1, 0),
+        (lambda: attend(heads, heads, heads, odd), 3, 4 * 4 * (10 + 16)),
+    ]:
+        with counting() as counts:
+            work()
+        assert (counts.kernels.total(), counts.bytes.total()) == (launches, moved)
 
 
 def test_an_unknown_row_is_refused_with_the_choices(bench):

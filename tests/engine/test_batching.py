@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import islice
 
 import numpy as np
@@ -8,6 +9,8 @@ from natlab.data.shards import Corpus, digest_shards, write_shard
 from natlab.data.vocabulary import FIRST_WORD
 from natlab.engine import batching
 from natlab.engine.capture import bucket
+from natlab.engine.gradient import MOST_GRAPHS
+from natlab.engine.tensors import load_tensors, save_tensors
 from natlab.errors import UserError
 
 PAIRS = [([100 + n, *source], target) for n, (source, target) in enumerate(tiny.pairs(500))]
@@ -20,8 +23,10 @@ def sharded(folder, edges):
     return folders
 
 
-def stream(folders, tokens=80, seed=1):
-    return batching.Batches(Corpus(folders), tiny.model("at"), tokens, seed, lambda **counts: None)
+def stream(folders, tokens=80, seed=1, bucketed=False):
+    batches = batching.Batches(Corpus(folders), tiny.model("at"), tokens, seed, lambda **_: None)
+    batches.bucketed = bucketed
+    return batches
 
 
 def unpacked(batches):
@@ -50,12 +55,13 @@ def test_sharding_changes_neither_the_batches_nor_the_hash(tmp_path):
     assert digest_shards(one) == digest_shards(many)
 
 
-def test_a_position_resumes_the_stream_anywhere(tmp_path):
+@pytest.mark.parametrize("bucketed", [False, True])
+def test_a_position_resumes_the_stream_anywhere(tmp_path, bucketed):
     folders = sharded(tmp_path, [0, 500])
-    whole = stream(folders)
+    whole = stream(folders, bucketed=bucketed)
     positions, batches = zip(*((whole.position, b) for b in islice(whole, 70)), strict=True)
     for index in range(66):
-        resumed = stream(folders)
+        resumed = stream(folders, bucketed=bucketed)
         resumed.position = positions[index]
         assert unpacked(islice(resumed, 2)) == unpacked(batches[index + 1 : index + 3])
 
@@ -74,6 +80,37 @@ def test_real_lengths_need_little_padding():
         lengths[rows].max(0).sum() * len(rows) for rows in batching.pack(lengths, 2048, rng)
     )
     assert padded < 1.05 * lengths.sum()
+
+
+def test_a_gpu_pads_little_to_few_shapes_within_the_budget():
+    rng = np.random.default_rng(0)
+    source = rng.gamma(4, 6, 100_000) + 3
+    lengths = np.stack([source, source * rng.normal(1, 0.12, 100_000)], 1).astype(int).clip(3)
+    batches, shapes = batching.pack(lengths, 4096, rng, bucketed=True), Counter()
+    assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
+    for rows in batches:
+        sides = (np.empty((len(rows), width)) for width in lengths[rows].max(0))
+        source, target = batching.filled(*sides, 4096)
+        shapes[len(source), source.shape[1], target.shape[1]] += 1
+    assert all(rows * max(widths) <= 4096 for rows, *widths in shapes)
+    assert (
+        sum(n * rows * sum(widths) for (rows, *widths), n in shapes.items()) < 1.06 * lengths.sum()
+    )
+    assert sum(n for _, n in shapes.most_common(MOST_GRAPHS)) > 0.95 * len(batches)
+
+
+@pytest.mark.parametrize("bucketed", [True, None])
+def test_a_training_resumes_on_the_batches_that_it_began_with(tmp_path, bucketed):
+    """One began on a GPU and goes on on a CPU. The other's checkpoint does not say how it packs."""
+    first, second = (tiny.trainer(tmp_path, tiny.blueprint("at"), tiny.pairs(90)) for _ in "12")
+    first.progress.bucketed = first.batches.bucketed = bool(bucketed)
+    second.progress.bucketed = second.batches.bucketed = not bucketed
+    first.update()
+    first._save()
+    tensors, facts = load_tensors(first.checkpoints.last)
+    save_tensors(first.checkpoints.last, tensors, facts.replace(', "bucketed": false', ""))
+    second._resume()
+    assert unpacked(islice(second.stream, 20)) == unpacked(islice(first.stream, 20))
 
 
 def test_buckets_are_few_and_tight():

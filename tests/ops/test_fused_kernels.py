@@ -21,7 +21,7 @@ from natlab.ops.residual import add_and_normalise
 from natlab.parts.history import own_history, recall
 
 VOCAB = 4096 + 64  # more than one tile, and not a whole number of them
-PRECISIONS = [(torch.float32, 1e-5), (torch.float16, 3e-3)]  # the interpreter cannot round to bf16
+PRECISIONS = [(torch.float32, 1e-5), (torch.float16, 3e-3), (torch.bfloat16, 3e-2)]
 
 
 @pytest.fixture(autouse=True)

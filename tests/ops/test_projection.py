@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
 from natlab.ops import projection
 from natlab.ops.select import lowest, top
@@ -54,3 +55,14 @@ def test_samples_follow_the_distribution():
 def test_lowest_takes_no_more_than_there_are():
     keys, among = torch.tensor([[0.0, 3, 1, 2]] * 2), torch.tensor([[False, True, True, True]] * 2)
     assert lowest(keys, among, torch.tensor([2, 9])).int().tolist() == [[0, 0, 1, 1], [0, 1, 1, 1]]
+
+
+def test_a_gpu_samples_among_words_without_cutting_the_matrix(request):
+    torch.manual_seed(0)
+    hidden, weight, draws = torch.randn(9, 4), torch.randn(64, 4), torch.rand(9, 50)
+    wanted, words = torch.ones(9, dtype=torch.bool), slice(5, 20)
+    expected = projection.sample_tokens(hidden, weight[words], wanted, draws) + 5
+    request.getfixturevalue("fixed_shapes")
+    with FlopCounterMode(display=False) as counter:
+        assert torch.equal(projection.sample_tokens(hidden, weight, wanted, draws, words), expected)
+    assert counter.get_total_flops() == 2 * 9 * 4 * 64

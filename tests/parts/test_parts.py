@@ -1,4 +1,5 @@
 import pytest
+import tiny
 import torch
 from torch.testing import assert_close
 
@@ -42,3 +43,16 @@ def test_dropout_drops_each_unit_at_its_rate_and_keeps_the_mean():
     assert_close((one == 0).float().mean((0, 1)), torch.full((16,), 0.3), atol=0.015, rtol=0)
     assert float(one.mean()) == pytest.approx(1, abs=0.01)
     assert float(((one == 0) & (other == 0)).float().mean()) == pytest.approx(0.09, abs=0.005)
+
+
+def test_a_gpu_attends_with_aligned_masks_and_causally_with_none(monkeypatch):
+    seen, attention = [], torch.nn.functional.scaled_dot_product_attention
+
+    def noting(query, key, value, bias=None, is_causal=False):
+        seen.append("causal" if is_causal else {stride % 8 for stride in bias.stride()[:-1]})
+        return attention(query, key, value, bias, is_causal=is_causal)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", noting)
+    batch = tiny.batch([([7, 8, 9], [6]), ([7], [9, 8, 7, 6])])
+    tiny.model("at").to("meta").loss(type(batch)(*(part.to("meta") for part in batch)))
+    assert seen == [{0}, "causal", {0}, "causal", {0}]

@@ -18,9 +18,13 @@ from natlab.methods.base import Method
 BLOCK, WINDOW = 128, 4096
 
 
-def training_width(length: int) -> int:
-    """Finer buckets would pad less, but need more graphs than a card should hold."""
-    return bucket(length, 8, 2)
+def padded_widths(lengths: np.ndarray) -> np.ndarray:  # [..., 2] -> [..., 2]
+    """For training on a GPU: the longer side has a bucket, and the other falls short of that by
+    whole eighths. Finer steps would pad less, but make more shapes than there are graphs."""
+    longer = lengths.max(-1, keepdims=True)
+    top = np.array([bucket(size, 8, 2) for size in range(longer.max(initial=0) + 1)])[longer]
+    eighth = np.maximum(top // 8, 2)
+    return top - (top - lengths) // eighth * eighth
 
 
 def pack(
@@ -30,8 +34,7 @@ def pack(
     bucketed: bool = False,  # by the widths that a GPU pads to, so that batches fill their shapes
 ) -> list[np.ndarray]:
     """Split pairs into shuffled batches of their row numbers."""
-    if bucketed:
-        lengths = np.array(list(map(training_width, range(lengths.max(initial=0) + 1))))[lengths]
+    lengths = padded_widths(lengths) if bucketed else lengths
     longer, skew = lengths.max(1), lengths[:, 0] - lengths[:, 1]
     # The second key runs up and down in turn, so a batch across two lengths still fits tightly.
     turn = np.unique(longer, return_inverse=True)[1] if bucketed else longer
@@ -105,7 +108,7 @@ def to_bucket(ids: np.ndarray, rows: int, width: int | None = None) -> np.ndarra
 
 def filled(source: np.ndarray, target: np.ndarray, tokens: int) -> list[np.ndarray]:
     """Both sides of a training batch, padded to one of a few shapes."""
-    widths = [training_width(side.shape[1]) for side in (source, target)]
+    widths = padded_widths(np.array([source.shape[1], target.shape[1]])).tolist()
     rows, full = bucket(len(source), 8), tokens // max(widths)
     rows = min(rows, full) if len(source) <= full else rows
     return [to_bucket(source, rows, widths[0]), to_bucket(target, rows, widths[1])]

@@ -20,9 +20,8 @@ def attend_to_cache(
     projected: Tensor,  # [batch, new, 3 * dim] queries, keys and values
 ) -> Tensor:  # [batch, new, dim]
     query, *new = split_heads(projected, 3, cache[0].shape[1])
-    filled = (write_cache(*pair, slots) for pair in zip(cache, new, strict=True))
-    key, value = (part[:, :, : bias.shape[-1]] for part in filled)
-    return attend(query, key, value, bias)
+    key, value = (write_cache(*pair, slots) for pair in zip(cache, new, strict=True))
+    return attend(query, key[:, :, : bias.shape[-1]], value[:, :, : bias.shape[-1]], bias)
 
 
 def own_history(
@@ -51,5 +50,7 @@ def recall(
     origins: Tensor | None,
     history: Callable[[], tuple[Tensor, Tensor]],  # `own_history` of those two, for every layer
 ) -> Tensor:  # [batch, beam, dim]
-    shape = (len(projected), keys.shape[1], -1, keys.shape[3])
-    return attend_to_cache((keys.view(shape), values.view(shape)), *history(), projected)
+    if origins is not None:
+        shape = (len(projected), keys.shape[1], -1, keys.shape[3])
+        keys, values = keys.view(shape), values.view(shape)
+    return attend_to_cache((keys, values), *history(), projected)

@@ -94,7 +94,8 @@ class FeedForward(Block):
         self.activation = shape.activation
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
-        return activated(states, self.input.weight, self.input.bias, self.activation)
+        linear = self.input
+        return activated(states, linear.weight, linear.bias, self.activation)
 
 
 class Layer(nn.ModuleDict):
