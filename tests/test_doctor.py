@@ -1,9 +1,11 @@
 """The doctor at a tiny size, on a node that has only torch, NumPy and safetensors."""
 
 import os
+import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ import torch
 from bare import bare_node
 from recorder import RecordedGraphs
 
-from natlab.doctor import decoding, isolation, memory, toy, training
+from natlab.doctor import decoding, isolation, memory, peers, speed, toy, training
 from natlab.doctor.check import Check, Finding, Status, Visit
 from natlab.doctor.routes import watched
 from natlab.engine.device import Runtime
@@ -54,6 +56,7 @@ def test_every_method_passes_on_a_bare_node(tmp_path):
     names += [f"train-{name}" for name in built_in() if name not in ("verify", "rerank")]
     names += ["device", "memory-train", "memory-decode", "all-reduce"]
     names += ["speed-train-at", "speed-decode-at"]
+    statuses = {name: found for name, found in statuses.items() if found != {"skipped"}}
     assert (status, statuses) == (0, {name: {"ok"} for name in names}), text
     assert text.splitlines()[-1].startswith(f"{len(names)} of {len(names)} checks passed")
 
@@ -168,3 +171,34 @@ def test_a_training_that_learns_nothing_fails(tmp_path, monkeypatch):
     monkeypatch.setattr(toy, "SHAPE", toy.TINY)
     first = next(training.check("nat", Visit(Runtime(torch.device("cpu")), tmp_path, tiny=False)))
     assert first.status is Status.FAILED and "200 updates" in first.text
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """The GPU's choices of work and precision, carried out on the CPU."""
+    monkeypatch.setattr(Visit, "on_gpu", True)
+    monkeypatch.setattr(Visit, "usual", lambda self, training: "fp16")
+    monkeypatch.setattr(torch.cuda, "max_memory_reserved", lambda: 0)
+
+
+def test_every_figure_of_a_gpu_is_timed(as_on_a_gpu, tmp_path):
+    checks = [partial(speed.check, name, kind) for name in speed.METHODS for kind in (True, False)]
+    found = [finding for check in checks for finding in replayed(check, None, tmp_path)]
+    assert [finding.status for finding in found] == [Status.OK] * len(peers.GPU)
+
+
+@pytest.mark.parametrize("kind", [training, decoding])
+def test_fp16_is_compared_on_a_gpu(kind, as_on_a_gpu, tmp_path):
+    found = replayed(partial(kind.check, "cmlm"), None, tmp_path)
+    assert {finding.status for finding in found} == {Status.OK}
+    assert found[-1].text.startswith("fp16")
+
+
+def test_the_docs_give_the_peers_figures():
+    text = (Path(__file__).parent.parent / "docs/gpu.md").read_text()
+    rows = [
+        line.split(" | ")[2:] for line in text.splitlines() if re.match(r"\| [A-Z]{2,4}, ", line)
+    ]
+    given = [float(cell.strip(" |").replace(",", "")) for row in rows for cell in row]
+    ours = [1000 / figure.rate if figure.size == 1 else figure.rate for figure in peers.GPU]
+    assert sorted(given) == pytest.approx(sorted(ours))

@@ -65,11 +65,12 @@ def _search(
     options, runtime = model.Decode(**decode), decoding_runtime(visit)
 
     def plainly(precision: str) -> Lines:
+        if precision == "int8":  # which PyTorch runs only where shapes follow the data
+            cpu = replace(runtime, compile_after=None)
+            network = ready(deepcopy(model), precision, cpu)
+            return translations(Searcher(network, options, cpu, 16), sources)
         with toy.plain() as cpu:
-            if precision == "int8":
-                network = ready(deepcopy(model), precision, cpu)
-            else:
-                network = deepcopy(model).to(DTYPES[precision])
+            network = deepcopy(model).to(DTYPES[precision])
             return translations(Searcher(network, options, cpu, 16), sources)
 
     expected = plainly("fp32")

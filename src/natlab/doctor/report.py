@@ -26,8 +26,8 @@ def _groups() -> Iterator[list[Check]]:
     yield [Check("memory-decode", memory.in_decoding)]
     yield [Check("all-reduce", team.check)]
     for name in speed.METHODS:
-        yield [watched(f"speed-train-{name}", partial(speed.of_training, name))]
-        yield [watched(f"speed-decode-{name}", partial(speed.of_decoding, name))]
+        yield [watched(f"speed-train-{name}", partial(speed.check, name, True))]
+        yield [watched(f"speed-decode-{name}", partial(speed.check, name, False))]
 
 
 def _chosen(only: list[str] | None) -> list[list[Check]]:

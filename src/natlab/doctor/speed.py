@@ -10,7 +10,7 @@ import torch
 
 from natlab.data.vocabulary import FIRST_WORD
 from natlab.doctor import peers, toy
-from natlab.doctor.check import Finding, Visit, verdict
+from natlab.doctor.check import Finding, Status, Visit, verdict
 from natlab.doctor.decoding import decoding_runtime, described
 from natlab.doctor.networks import blueprint_of, with_forced_lengths
 from natlab.engine.decode import Searcher
@@ -25,9 +25,13 @@ LOG_LENGTH = NormalDist(3.05, 0.52)  # as in news: 24 tokens on average, and a l
 SECONDS, PASSES = 2.0, 3  # of a timing, at least
 
 
-def _figures(visit: Visit, name: str, training: bool) -> list[peers.Figure]:
-    figures = peers.GPU if visit.on_gpu else peers.CPU
-    return [f for f in figures if f.method == name and (f.decode is None) == training]
+def check(name: str, training: bool, visit: Visit) -> Iterator[Finding]:
+    known = peers.GPU if visit.on_gpu else peers.CPU
+    figures = [f for f in known if f.method == name and (f.decode is None) == training]
+    if not figures:
+        yield Finding(Status.SKIPPED, "it is timed on a GPU only")
+    for figure in figures:
+        yield (_training if training else _decoding)(visit, figure)
 
 
 def _blueprint(visit: Visit, name: str) -> Blueprint:
@@ -71,11 +75,6 @@ def _beside(visit: Visit, figure: peers.Figure, rate: float) -> str:
     return f"{spelt(rate)}; {figure.tool}: {spelt(figure.rate)} on {figure.hardware}"
 
 
-def of_training(name: str, visit: Visit) -> Iterator[Finding]:
-    for figure in _figures(visit, name, training=True):
-        yield _training(visit, figure)
-
-
 def _training(visit: Visit, figure: peers.Figure) -> Finding:
     plan, lengths = _blueprint(visit, figure.method), _lengths(20 if visit.tiny else 50_000)
     others = lengths * np.random.default_rng(0).lognormal(0, 0.15, len(lengths))
@@ -98,11 +97,6 @@ def _training(visit: Visit, figure: peers.Figure) -> Finding:
         text += f"; {torch.cuda.max_memory_reserved() / 2**30:.1f} GiB at the peak"
     finite = trainer.optimiser.steps.item() > trainer.optimiser.skipped.item()
     return verdict(finite, text if finite else "most of its gradients were not finite")
-
-
-def of_decoding(name: str, visit: Visit) -> Iterator[Finding]:
-    for figure in _figures(visit, name, training=False):
-        yield _decoding(visit, figure)
 
 
 def _decoding(visit: Visit, figure: peers.Figure) -> Finding:
