@@ -7,7 +7,7 @@ BASE = {"encoder_layers": 6, "decoder_layers": 6, "dim": 512, "ffn": 2048, "head
 SMALL = {"encoder_layers": 3, "decoder_layers": 3, "dim": 128, "ffn": 512, "heads": 4}, 4096
 STUDENT = {"encoder_layers": 6, "decoder_layers": 2, "dim": 256, "ffn": 1536, "heads": 8}, 32000
 TINY = {"encoder_layers": 1, "decoder_layers": 1, "dim": 16, "ffn": 32, "heads": 2}, 256
-SEARCHES = {
+SEARCHES: dict[str, dict[str, Any]] = {
     "at": {"beam": 5},
     "nat": {"length_beam": 1},
     "cmlm": {"length_beam": 1, "iterations": 10},

@@ -133,7 +133,7 @@ def _prepare_study(args: argparse.Namespace, bundle: Path) -> None:
     for name in set(args.systems or []) - set(study.systems):
         raise UserError(f"The study has no system {name}. {suggest(name, study.systems)}")
     study.texts.download(dry_run=False)
-    layout, tasks = study.layout, tasks_of(Plan(study), gpu=True)
+    layout, tasks = study.layout, tasks_of(Plan(study), gpu=True, server="")
     makers = {path: task for task in tasks for path in task.step.outputs}
     on_node: dict[Task, bool] = {}
 
@@ -203,7 +203,7 @@ def benchmark(args: argparse.Namespace) -> int:
     every = cpu_rows() if args.device == "cpu" else gpu_rows()
     rows, work = args.only or [row.name for row in every if row.ours], args.work / "benchmark"
     flags = ["--ours-only", "--device", args.device, *["--smoke"] * args.tiny]
-    failed, left = [], []
+    failed, left = list[str](), list[str]()
     for row in (row for row in rows if not (work / row / "bench-details.tsv").exists()):
         if left or time.monotonic() > args.deadline:
             left.append(row)
