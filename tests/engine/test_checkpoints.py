@@ -29,7 +29,7 @@ def test_a_kill_in_the_middle_of_a_save_costs_one_update(tmp_path, monkeypatch, 
     def write_half(path, data):
         if first.progress.update == 4 and file in path.name:
             write(path, data[: len(data) // 2])
-            patch.setattr("natlab.files._remove", lambda path: None)  # the dead tidy nothing
+            patch.setattr("natlab.files.remove", lambda path: None)  # the dead tidy nothing
             raise Killed
         return write(path, data)
 
