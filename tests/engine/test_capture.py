@@ -223,3 +223,10 @@ def test_a_gpu_decodes_in_fp16_unless_the_model_could_overflow(name, monkeypatch
         if key.endswith("feed_forward.output.bias"):
             weight.data[0] = 3e4
     assert precision_of(ready(loud, "auto", runtime)) == "float32"
+    loud_within = tiny.model(name).float()
+    for key, weight in loud_within.named_parameters():
+        if key.endswith("feed_forward.input.bias"):
+            weight.data[0] = 1e5
+        if key.endswith("feed_forward.output.weight"):
+            weight.data[:, 0] = 0
+    assert precision_of(ready(loud_within, "auto", runtime)) == "float32"

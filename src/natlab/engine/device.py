@@ -109,12 +109,13 @@ def ready(model: Method, precision: str, runtime: Runtime) -> Method:
 
 @torch.no_grad()
 def _peak(model: Method) -> float:
-    """The largest value that any part gives as a search begins. Training in bf16 sets no limit."""
+    """The largest value that any part meets as a search begins. Training in bf16 sets no limit."""
     peaks = [0.0]
 
-    def note(module: object, inputs: object, output: object) -> None:
-        if isinstance(output, torch.Tensor) and output.is_floating_point() and output.numel():
-            peaks.append(float(output.nan_to_num(neginf=0.0).abs().max()))
+    def note(module: object, inputs: tuple[object, ...], output: object) -> None:
+        for values in (*inputs, output):  # what a fused function gives is seen only as an input
+            if isinstance(values, torch.Tensor) and values.is_floating_point() and values.numel():
+                peaks.append(float(values.nan_to_num(neginf=0.0).abs().max()))
 
     words = range(FIRST_WORD, model.blueprint.vocabulary_size)[: min(model.shape.max_length - 2, 8)]
     source = torch.tensor([[BOS, *words, EOS]], device=next(model.parameters()).device)
