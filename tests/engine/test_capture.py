@@ -168,6 +168,8 @@ def test_a_dropped_kernel_leaves_the_graphs_and_is_named_in_the_route(monkeypatc
     failed["a.b"] = "no compiler"
     assert [count({"x": torch.zeros(())})["y"] for _ in range(3)] == [1, 1, 1]
     assert runtime.route() == "CUDA graphs, without a.b (no compiler)"
+    failed |= {"c.d": "it differs", "e.f": "no compiler"}
+    assert runtime.route().endswith("without a.b, e.f (no compiler), without c.d (it differs)")
 
 
 def test_a_failed_capture_hands_back_the_stream_the_host_reads_and_the_pool(monkeypatch):

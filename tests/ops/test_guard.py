@@ -1,6 +1,7 @@
 """The guard around kernels, with faults planted in stand-ins for them."""
 
 import sys
+from subprocess import CalledProcessError
 from types import SimpleNamespace
 
 import pytest
@@ -108,3 +109,27 @@ def test_pytorch_takes_over_where_triton_is_missing(guarded, monkeypatch, caplog
     states = ctc_alignment(emissions, torch.tensor([[5]]), torch.tensor([2]), torch.tensor([1]))
     assert states.tolist() == [[1, 2]]
     assert len(kernels.routes()) == 2 and len(caplog.messages) == 1
+
+
+def test_a_later_comparison_that_does_not_fit_is_left_out(guarded, monkeypatch):
+    function = guarded(plain)
+    assert_plain(function)
+
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(kernels, "_agree", full)
+    assert_plain(function)
+    assert list(kernels.verdicts.calls.values()) == [2] and not kernels.verdicts.failed
+
+
+def test_a_failed_build_is_told_once_with_its_remedy_and_never_on_stdout(guarded, caplog, capsys):
+    def unbuilt(values, total):
+        print("the kernel's source")
+        raise CalledProcessError(1, ["gcc", f"tmp{len(kernels.verdicts.failed)}/cuda_utils.c"])
+
+    assert_plain(guarded(unbuilt))
+    sys.modules["natlab.ops.toy"].other = unbuilt
+    assert_plain(kernels.replaced_by("toy.other")(plain))
+    assert len(kernels.verdicts.failed) == 2 and not capsys.readouterr().out
+    assert len(caplog.messages) == 1 and "Python's header files" in caplog.text

@@ -81,8 +81,10 @@ class Runtime:
             name = f"{PLAIN} (not captured: {self.graphs.refusal})"
         elif self.graphs and any(owner.crowded for owner in self.graphs.owners):
             name += " (not for all shapes: there are too many)"
-        dropped = kernels.verdicts.failed.items()
-        return name + "".join(f", without {kernel} ({reason})" for kernel, reason in dropped)
+        dropped = kernels.verdicts.failed
+        for reason in dict.fromkeys(dropped.values()):
+            name += f", without {', '.join(k for k in dropped if dropped[k] == reason)} ({reason})"
+        return name
 
     def describe(self) -> str:
         if self.device.type == "cuda":

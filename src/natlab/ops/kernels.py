@@ -4,12 +4,14 @@ Modules of kernels import Triton, so they are named here by strings and imported
 """
 
 import logging
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from importlib import import_module
+from subprocess import CalledProcessError
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -88,19 +90,33 @@ def replaced_by(
                     if _capturing(args[0]):
                         return kernel(*args, **kwargs)
                     trial = partial(_trial, args=args, kwargs=kwargs, compared=compared)
-                    limit = max(tolerance, tolerance_of(floats))
-                    if not due or _agree(trial(kernel), trial(reference), limit):
+                    limit, sound = max(tolerance, tolerance_of(floats)), True
+                    if due:
+                        with _trying(again=passed > 0):
+                            sound = _agree(trial(kernel), trial(reference), limit)
+                    if sound:
                         verdicts.calls[variant] += 1
                         return kernel(*args, **kwargs)
                 except torch.OutOfMemoryError:  # no fault of the kernel's
                     raise
-                except Exception as error:  # Triton needs a C compiler and a recent enough card
+                except CalledProcessError:  # whose text names a new temporary file each time
+                    _drop(name, "Triton needs a working C compiler and Python's header files")
+                except Exception as error:  # such as a card that is too old for Triton
                     _drop(name, reason_for(error))
             return reference(*args, **kwargs)
 
         return either
 
     return decorate
+
+
+@contextmanager
+def _trying(again: bool) -> Iterator[None]:
+    """A comparison takes memory that the work does not. Only the first is worth a job's graphs or
+    its whole batches, so a later one is left out if it does not fit."""
+    # Where a kernel does not assemble, Triton prints it, and stdout may hold translations.
+    with redirect_stdout(sys.stderr), suppress(*[torch.OutOfMemoryError] * again):
+        yield
 
 
 def _capturing(tensor: Tensor) -> bool:
@@ -138,9 +154,10 @@ def _trial(
     results = _tensors(compared(function(*copies[: len(args)], **named)))
     if outputs := [result for result in results if result.requires_grad]:
         # Uneven weights, so that an error in one place cannot cancel one in another.
+        places = (torch.arange(t.numel(), dtype=torch.float32, device=t.device) for t in outputs)
         weights = [
-            torch.arange(t.numel(), device=t.device).cos().add(0.5).view(t.shape).to(t.dtype)
-            for t in outputs
+            place.cos_().add_(0.5).view(t.shape).to(t.dtype)
+            for place, t in zip(places, outputs, strict=True)
         ]
         inputs = list(filter(_learns, copies))
         results += torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)
