@@ -150,6 +150,14 @@ class TestAgainstPytorch:
         cache, projected = torch.randn(2, 2 * beam, 2, 70, 6), torch.randn(2, beam, 36)
         assert_same(recalled, (projected, *cache, torch.tensor(step), origins))
 
+    def test_recall_writes_to_a_slice_of_a_cache(self, monkeypatch):
+        """The guard's copies are contiguous, so its comparison cannot show this."""
+        monkeypatch.setattr(kernels, "usable", lambda *_: True)
+        monkeypatch.setattr(kernels, "verdicts", kernels.Verdicts())
+        cache, projected = torch.zeros(2, 2, 2, 9, 4, device=DEVICE), torch.ones(2, 1, 24)
+        recalled(projected.to(DEVICE), *cache[..., :5, :], torch.tensor(3, device=DEVICE), None)
+        assert cache[..., 3, :].all()
+
     @pytest.mark.parametrize(("width", "count"), [(5, 5), (6, 2)])
     def test_continuations(self, width, count):
         ids, totals = torch.randint(99, (3, width, count)), -torch.rand(3, width)

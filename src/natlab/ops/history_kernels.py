@@ -18,6 +18,8 @@ TILE = 4096  # elements of keys that a program holds at once
 def recall(
     projected: Tensor, keys: Tensor, values: Tensor, step: Tensor, origins: Tensor | None, _: object
 ) -> Tensor:
+    if not (keys.is_contiguous() and values.is_contiguous()):  # a copy would take the writes
+        raise ValueError("the cache is not contiguous")
     (batch, beam, _), (_, heads, steps, width) = projected.shape, keys.shape
     mixed = projected.new_empty(batch, beam, heads * width)
     block = triton.next_power_of_2(width)
