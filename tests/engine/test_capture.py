@@ -1,7 +1,9 @@
 """Whatever goes wrong with a graph or a card, a job gives the plain result or a plain message."""
 
 import gc
+from contextlib import nullcontext
 from dataclasses import replace
+from threading import Event, Thread
 from unittest.mock import MagicMock, create_autospec
 
 import pytest
@@ -187,6 +189,27 @@ def test_a_failed_capture_hands_back_the_stream_the_host_reads_and_the_pool(monk
     graphs.give_up("a test")
     assert [call.args for call in cuda.set_sync_debug_mode.mock_calls] == [("error",), (0,)]
     assert cuda.CUDAGraph().reset.called and cuda.empty_cache.called and not graphs.kept
+
+    graphs.guest, cuda.mem_get_info.return_value = True, (1 << 33, 1 << 34)
+    graphs.record(lambda: None)  # which must let the host's other threads read and allocate
+    assert cuda.set_sync_debug_mode.call_count == 2
+    assert cuda.graph.call_args.kwargs["capture_error_mode"] == "thread_local"
+
+
+def test_loaded_models_take_turns_at_a_card(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device", lambda _: nullcontext())
+    first, second = (Runtime(torch.device("cuda"), g, guest=True) for g in (RecordedGraphs(), None))
+    entered = Event()
+
+    def translate():
+        with second.borrowed():
+            entered.set()
+
+    with first.borrowed():
+        (other := Thread(target=translate)).start()
+        assert first.graphs.guest and not entered.wait(0.2)
+    other.join()
+    assert entered.is_set() and kernels.verdicts.enabled
 
 
 @pytest.mark.parametrize(

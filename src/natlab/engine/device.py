@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from threading import RLock
 
 import torch
 
@@ -31,6 +32,8 @@ OTHER_BUILD = (
     f"torch=={torch.__version__.partition('+')[0]}+cu126 "
     "--index-url https://download.pytorch.org/whl/cu126"
 )
+# All models of a process share a card's graphs, the kernels' verdicts and PyTorch's settings.
+_GPU_TURN = RLock()
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,14 @@ class Runtime:
         with ExitStack() as stack:
             stack.enter_context(torch.autocast(self.device.type, enabled=False))
             if self.device.type == "cuda":
+                stack.enter_context(_GPU_TURN)
                 stack.enter_context(torch.cuda.device(self.device))
                 cuda = torch.backends.cuda
                 stack.callback(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled())
                 cuda.enable_cudnn_sdp(False)
-                if not self.graphs:
+                if self.graphs:
+                    self.graphs.guest = self.guest
+                else:
                     stack.enter_context(kernels.switched_off())
             elif sys.float_info.min / 2 > 0:  # tiny numbers are not yet flushed to zero
                 stack.callback(torch.set_flush_denormal, False)

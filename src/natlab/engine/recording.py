@@ -4,7 +4,7 @@ import logging
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sized
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Protocol
 from weakref import WeakSet
@@ -35,6 +35,7 @@ class Graphs(ABC):
         self.patience = PATIENCE
         self.losses = MOST_GRAPHS  # the most graphs of a loss
         self.refusal: str | None = None  # why nothing is captured any longer
+        self.guest = False  # whether other threads, of a program that is not ours, may use the card
         self.owners: WeakSet[Owner] = WeakSet()
         self.held = self.recorded = self.replayed = 0
         self.dropped = len(kernels.verdicts.failed)
@@ -111,9 +112,12 @@ class CudaGraphs(Graphs):
         graph = torch.cuda.CUDAGraph()
         self.kept.append(graph)  # also if the capture fails
         # `torch.cuda.graph` does not leave its stream if the capture fails at its end.
-        with torch.cuda.stream(self.stream):  # noqa: SIM117
-            with torch.cuda.graph(graph, pool=self.pool, stream=self.stream), _without_reads():
-                run()
+        with (
+            torch.cuda.stream(self.stream),
+            torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"),
+            nullcontext() if self.guest else _without_reads(),
+        ):
+            run()
         if torch.cuda.mem_get_info(self.device)[0] < HEADROOM:
             raise torch.OutOfMemoryError("the graphs have filled the GPU's memory")
         return graph.replay
@@ -129,7 +133,8 @@ class CudaGraphs(Graphs):
 
 @contextmanager
 def _without_reads() -> Iterator[None]:
-    """Have PyTorch refuse a read by the host. If CUDA refused it, the pool could not be freed."""
+    """Have PyTorch refuse a read by the host, in every thread. If CUDA refused it, the pool could
+    not be freed."""
     with ExitStack() as stack:
         stack.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
         with warnings.catch_warnings(action="ignore"):  # that not every read is noticed
