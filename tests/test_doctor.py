@@ -7,6 +7,7 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -18,6 +19,7 @@ from natlab.doctor.check import Check, Finding, Status, Visit
 from natlab.doctor.routes import watched
 from natlab.engine.device import Runtime
 from natlab.methods import built_in
+from natlab.parts.transformer import Encoder
 
 FAULTS = """
 import os, signal, sys, torch
@@ -179,6 +181,29 @@ def as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(Visit, "on_gpu", True)
     monkeypatch.setattr(Visit, "usual", lambda self, training: "fp16")
     monkeypatch.setattr(torch.cuda, "max_memory_reserved", lambda: 0)
+
+
+@pytest.mark.parametrize("check", [memory.in_training, memory.in_decoding])
+@pytest.mark.parametrize(("tight", "status"), [(0.3, Status.OK), (0.0, Status.FAILED)])
+def test_a_card_is_capped_until_a_batch_is_split(
+    check, tight, status, as_on_a_gpu, tmp_path, monkeypatch
+):
+    caps, cuda = [1.0], MagicMock()
+    cuda.memory_reserved.return_value = cuda.memory_allocated.return_value = 0
+    cuda.max_memory_allocated.return_value, cuda.mem_get_info.return_value = 1, (1, 1)
+    cuda.set_per_process_memory_fraction = caps.append
+    monkeypatch.setattr(memory, "torch", MagicMock(cuda=cuda))
+    monkeypatch.setattr(memory, "_rows", lambda _: 8)
+    monkeypatch.setattr(memory, "_large_enough", lambda visit: visit)
+
+    def capped(self, inputs, real, forward=Encoder.forward):
+        if caps[-1] <= tight and len(inputs) > 4:
+            raise torch.OutOfMemoryError
+        return forward(self, inputs, real)
+
+    monkeypatch.setattr(Encoder, "forward", capped)
+    assert [finding.status for finding in replayed(check, None, tmp_path)] == [status]
+    assert caps[-1] == (tight or memory.SHARES[-1])
 
 
 def test_every_figure_of_a_gpu_is_timed(as_on_a_gpu, tmp_path):

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, TypeVar
@@ -35,38 +36,39 @@ def _measured(visit: Visit, work: Callable[[], T]) -> tuple[T, int]:
     return work(), torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
 
 
-def _starved(visit: Visit, model: Method, needed: int, work: Callable[[], T]) -> tuple[T, int]:
-    """Its result with too little memory, and how often that ran out.
+def _starved(
+    visit: Visit, model: Method, needed: int, work: Callable[[], T], split: Callable[[], bool]
+) -> T:
+    """Its result with so little memory that its batch was `split`. That memory ran out is not
+    enough: a capture or a kernel's check may have met that, and the batch may still have fitted.
 
     On a GPU, PyTorch's allocator is capped, so other users of the card lose nothing. A CPU's
     memory cannot be run out of safely, so there the error is raised by hand.
     """
     if not visit.on_gpu:
-        refused = []
 
         def refuse(_: Any, inputs: Any, __: Any) -> None:
             if len(inputs[0]) > SHARES[0] * _rows(visit):
-                refused.append(1)
                 raise torch.OutOfMemoryError
 
         model.encoder.register_forward_hook(refuse)
-        return work(), len(refused)
+        return work()
     gc.collect()
     torch.cuda.empty_cache()
     held, total = torch.cuda.memory_reserved(), torch.cuda.mem_get_info()[1]
     for share in SHARES:
         torch.cuda.set_per_process_memory_fraction((held + share * needed) / total)
         result = work()
-        if times := torch.cuda.memory_stats()["num_ooms"]:
+        if split():
             break
         if visit.runtime.graphs:
             visit.runtime.graphs.free()
-    return result, times
+    return result
 
 
-def _outcome(visit: Visit, times: int, sound: bool, text: str) -> Finding:
-    if not times:
-        return verdict(False, "memory did not run out, so nothing was shown")
+def _outcome(visit: Visit, split: bool, sound: bool, text: str) -> Finding:
+    if not split:
+        return verdict(False, "no batch was split for lack of memory, so nothing was shown")
     how = "ran out of memory" if visit.on_gpu else "met a simulated lack of memory"
     return verdict(sound, f"{how} and went on; {text}")
 
@@ -91,10 +93,13 @@ def in_training(visit: Visit) -> Iterator[Finding]:
         small.gradient()  # so that graphs hold memory, as they do in a real training
         return large.gradient()
 
-    found, times = _starved(visit, large.trainer.model, needed, work)
+    def split() -> bool:
+        return large.trainer.gradients.too_large < inf
+
+    found = _starved(visit, large.trainer.model, needed, work, split)
     error = toy.distance(found, expected)
     text = f"its gradient is {error:.2%} from the whole batch's (limit {CLOSE:.0%})"
-    yield _outcome(visit, times, error <= CLOSE, text)
+    yield _outcome(visit, split(), error <= CLOSE, text)
 
 
 def in_decoding(visit: Visit) -> Iterator[Finding]:
@@ -110,7 +115,10 @@ def in_decoding(visit: Visit) -> Iterator[Finding]:
         searcher(sources[: rows // 8])  # so that graphs hold memory
         return translations(searcher, sources)
 
-    found, times = _starved(visit, model, needed, work)
+    def split() -> bool:
+        return searcher.batch_size < rows
+
+    found = _starved(visit, model, needed, work, split)
     share = differing(found, expected)
     text = f"{share:.1%} of its words differ from the whole batch's (limit {NEAR_TIES:.0%})"
-    yield _outcome(visit, times, share <= NEAR_TIES, text)
+    yield _outcome(visit, split(), share <= NEAR_TIES, text)
