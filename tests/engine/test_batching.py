@@ -9,7 +9,7 @@ from natlab.data.shards import Corpus, digest_shards, write_shard
 from natlab.data.vocabulary import FIRST_WORD
 from natlab.engine import batching
 from natlab.engine.capture import bucket
-from natlab.engine.gradient import MOST_GRAPHS
+from natlab.engine.recording import MOST_GRAPHS
 from natlab.engine.tensors import load_tensors, save_tensors
 from natlab.errors import UserError
 
