@@ -92,7 +92,7 @@ def test_a_kernel_that_is_dropped_is_a_finding():
     )
     status, statuses, text = doctor("--device", "cpu", "--only", "train-ctc", planted=planted)
     assert (status, statuses["train-ctc"]) == (3, {"ok", "FALLBACK"})
-    assert "without ctc_kernels.sweep" in text
+    assert "ctc_kernels.sweep" in text.partition(", without ")[2]
     assert text.splitlines()[-1] == "Fell back to a slower route: train-ctc."
 
 
