@@ -146,11 +146,11 @@ def test_a_size_that_the_export_took_for_fixed_goes_to_pytorch(tmp_path):
     assert "ONNX Runtime failed" in searcher.route.name
 
 
-def test_a_helper_module_counts_as_the_methods_code(tmp_path, monkeypatch):
+def test_a_helper_module_counts_as_the_methods_code(tmp_path):
     (tmp_path / "my_helper.py").write_text("def turn(tokens): return tokens.flip(1)")
-    monkeypatch.syspath_prepend(tmp_path)
     model = own(tmp_path, code="from my_helper import turn\n" + OWN.format(line="pass"))
-    assert tiny.compiled(model).route.search.own_modules() == {type(model).__module__, "my_helper"}
+    name = type(model).__module__
+    assert tiny.compiled(model).route.search.own_modules() == {name, f"{name}.my_helper"}
 
 
 @pytest.fixture(scope="module", params=[1, 5])

@@ -27,6 +27,7 @@ from natlab.driver import Machine
 from natlab.driver.executor import use_own_executor
 
 entry = SimpleNamespace(device="cpu", cluster=ClusterEntry(max_hours=2.5))
+entry.jobs_per_gpu = entry.gpu_gb_per_job = 1
 machine = Machine(SimpleNamespace(entry=entry), lambda: True)
 machine.gpus = lambda rule, wildcards: 0
 use_own_executor(machine)

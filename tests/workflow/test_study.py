@@ -286,8 +286,9 @@ def test_a_brought_corpus_gives_the_same_student_and_a_foreign_parent_is_refused
     files = {side: str(merged / f"{side}.txt") for side in ("source", "target")}
     study.study["filter"] |= {"length_ratio": False}
     study.study["systems"]["brought"] = {"method": "nat", "distil_from": files}
+    student = study.journal("NAT* k=1").resolve()
     study.run("results/tiny/systems/brought/model")
-    assert study.journal("brought").resolve() == study.journal("NAT* k=1").resolve()
+    assert study.journal("brought").resolve() == student
 
     teacher = str(shutil.copytree(study.results / "systems/at/model", study.path / "teacher"))
     study.study["bpe"] = {"merges": 50}
