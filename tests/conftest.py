@@ -36,6 +36,13 @@ def own_environment(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """CTranslate2 raises OpenMP's count for the whole process, and a later fork would hang."""
+    yield
+    torch.set_num_threads(1)
+
+
 @pytest.fixture
 def fixed_shapes(monkeypatch):
     """Take the GPU's route through the code: no shape follows the data."""

@@ -113,7 +113,7 @@ def test_a_device_that_is_not_there_is_the_only_finding(report):
 def test_a_card_that_torch_cannot_use_is_a_failure(report, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     status, text = report("auto", ["device"])
-    assert status == 1 and "cannot use the machine's GPU" in text
+    assert status == 1 and "cannot use the machine's GPU" in text and "fp32 is off by" in text
 
 
 def test_a_hang_is_stopped_and_the_deadline_is_kept(monkeypatch, tmp_path):

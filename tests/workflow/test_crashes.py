@@ -114,6 +114,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_the_same_command_carries_on(small_disk, unbroken):
     study = with_student(small_disk)
     process = study.start()

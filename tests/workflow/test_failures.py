@@ -109,6 +109,7 @@ def test_a_dead_server_costs_no_training_and_leaks_no_password(study):
     assert "train/loss" in study.mlflow()[1]["at"].data.metrics
 
 
+@pytest.mark.slow
 def test_results_follow_the_files_and_settings_and_leave_nothing_stale(study):
     theirs = study.path / "theirs"
     theirs.write_bytes((study.path / "my data/test.source").read_bytes())

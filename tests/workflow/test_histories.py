@@ -40,6 +40,7 @@ def forked(folder, work):
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
+        signal.alarm(300)  # a hang is a failure
         os.chdir(folder)
         work()
     except BaseException:

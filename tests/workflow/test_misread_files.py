@@ -1,5 +1,6 @@
 """A whole study of other people's files, some of them not what they seem."""
 
+import pytest
 from studies import Folder
 
 from natlab.data.read import read_lines
@@ -11,6 +12,7 @@ def ntrex(shared, *codes):
     return list(zip(*(read_lines(shared / f"ntrex/test.{c}.gz") for c in codes), strict=True))
 
 
+@pytest.mark.slow
 def test_outputs_are_scored_with_their_findings_and_a_swap_stops_the_run(tmp_path, shared):
     folder, pairs = Folder(tmp_path), ntrex(shared, "en", "zh")[:60]
     lines = [target.replace("的", "") for _, target in pairs]

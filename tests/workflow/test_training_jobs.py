@@ -61,6 +61,7 @@ def test_raising_updates_continues_a_finished_system(tmp_path):
     assert study.weights("at") == study.weights("fresh")
 
 
+@pytest.mark.slow
 def test_seeds_repeat_the_training_and_show_its_noise(tmp_path):
     study = Folder(tmp_path)
     study.study |= {"shards": 1, "metrics": ["chrf"]}
