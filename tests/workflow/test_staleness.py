@@ -340,3 +340,9 @@ def test_a_target_announces_only_the_trainings_that_it_needs(study):
             (Path("bpe"), []),
         ]:
             assert [line.split()[0] for line in run.news.text([target]).split("\n")[1:]] == names
+
+
+def test_a_curve_that_arrives_late_leaves_the_scores_in_place(study, publish):
+    publisher, runs = publish(study)
+    assert publisher.curves("at", "FINISHED").info.run_id == runs["at"]
+    assert "chrf/test" in runs_in_mlflow(Path())["at"][0]

@@ -155,8 +155,9 @@ class Publisher:
             self.client.log_batch(run.info.run_id, tags=changed)
 
     def curves(self, system: str, status: str) -> "Run":
-        """Of a system that is being trained, and so has no scores."""
-        return self._curves(self._run(system, lambda run: not _numbers_of(run)), system, status)
+        """Of a system that is being trained. No scores come back from the bin for this."""
+        run = self._run(system, lambda run: _is_active(run) or not _numbers_of(run))
+        return self._curves(run, system, status)
 
     def _curves(self, run: "Run", system: str, status: str) -> "Run":
         from mlflow.entities import Metric

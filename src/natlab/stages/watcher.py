@@ -24,27 +24,32 @@ class Watcher:
         self.study, self.checked = study, not store.exists(Results(study).study["tracking_uri"])
         self.sent: dict[str, tuple[float, str]] = {}
 
-    def update(self, ended: bool = False, failed: bool = False) -> None:
-        """Take back the scores that no longer hold, and send training curves as they grow. After
-        a failure the last rule will not come, so send the systems that did finish."""
-        results = Results(self.study)
+    def _grown(self, results: Results, ended: bool) -> dict[str, tuple[float, str]]:
+        """The time of the last event and the status of each training with something new."""
         now = {
             system: (events[-1]["time"], results.run_status(system, ended))
             for system, events in results.journals.items()
             if events and events[-1]["time"] > results.began
         }
-        grown = [system for system in now if now[system] != self.sent.get(system)]
-        if (self.checked and not grown and not failed) or results.has(results.layout.published):
+        return {system: state for system, state in now.items() if state != self.sent.get(system)}
+
+    def update(self, ended: bool = False, failed: bool = False) -> None:
+        """Take back the scores that no longer hold, and send training curves as they grow. After
+        a failure the last rule will not come, so send the systems that did finish."""
+        results = Results(self.study)
+        idle = self.checked and not failed and not self._grown(results, ended)
+        if idle or results.has(results.layout.published):
             return
         try:
-            with publishing(results) as publisher:
+            # Looked at anew, as the last rule may publish while this waits for its turn.
+            with publishing(results := Results(self.study)) as publisher:
                 if not self.checked:
                     publisher.withdraw_stale()
-                for system in grown:
-                    publisher.curves(system, now[system][1])
+                for system, (_, status) in (grown := self._grown(results, ended)).items():
+                    publisher.curves(system, status)
                 if failed:
                     publisher.study()
-            self.checked, self.sent = True, now
+            self.checked, self.sent = True, self.sent | grown
         except UserError as error:
             logging.info(error)
 
