@@ -282,6 +282,7 @@ def test_twelve_shards_distil_in_order_with_a_brought_teacher(study):
 
 
 def test_a_brought_corpus_gives_the_same_student_and_a_foreign_parent_is_refused(study):
+    teacher = str(shutil.copytree(study.results / "systems/at/model", study.path / "teacher"))
     merged = shutil.copytree(study.results / "data/distilled/at", study.path / "elsewhere")
     files = {side: str(merged / f"{side}.txt") for side in ("source", "target")}
     study.study["filter"] |= {"length_ratio": False}
@@ -290,7 +291,6 @@ def test_a_brought_corpus_gives_the_same_student_and_a_foreign_parent_is_refused
     study.run("results/tiny/systems/brought/model")
     assert study.journal("brought").resolve() == student
 
-    teacher = str(shutil.copytree(study.results / "systems/at/model", study.path / "teacher"))
     study.study["bpe"] = {"merges": 50}
     study.study["systems"] = {
         "old": {"trained": teacher},
