@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from natlab.files import digest, fingerprint, read_json, remove, write_json
+from natlab.files import digest, fingerprint, optional_json, remove, write_json
 from natlab.layout import Layout
 
 FORMAT = 1
@@ -41,9 +41,8 @@ def _large_file(path: Path) -> str:
     facts = path.stat()  # no program can set the time of a change, as it can that of a write
     stamp = [facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns]
     note = user_cache_path("natlab") / "hashes" / fingerprint(str(path.resolve()))
-    with suppress(OSError, ValueError):
-        if (noted := read_json(note))[0] == stamp:
-            return str(noted[1])
+    if (noted := optional_json(note)) and noted[0] == stamp:
+        return str(noted[1])
     settled = time.time() - facts.st_ctime > 2  # or a second change might get the same stamp
     found = digest(path)
     if settled:

@@ -43,7 +43,7 @@ class Reasons:
         forecast, job = self.forecast, task.job
         assert isinstance(job, Train)
         if folder := forecast.folder(task):
-            if job.finished(folder, job.hashes()):
+            if job.finished(folder, forecast.hashes(task)):
                 return []
             if (folder / "last.safetensors").exists():
                 return ["resumed"]
@@ -54,7 +54,7 @@ class Reasons:
             return ["new"]
         reasons = [change(key, *values) for key, values in job.changes(earlier.settings).items()]
         if folder:
-            now = job.hashes()
+            now = forecast.hashes(task)
             changed = [key for key in now if now[key] != earlier.hashes.get(key)]
             reasons += [f"{HASHES.get(key, f'its {key} parent')} changed" for key in changed]
             return reasons or [AGAIN]

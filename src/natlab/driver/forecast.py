@@ -24,7 +24,7 @@ class Forecast:
         self.makers = {path: task for task in tasks for path in task.step.outputs}
         self.stale = [task for task in tasks if not self.ledger.is_current(task.step)]
         self._outputs: dict[Task, Hashes | None] = {}
-        self._folders: dict[Task, Path] = {}
+        self._hashes: dict[Task, dict[str, str]] = {}
 
     @cached_property
     def stored(self) -> list[Stored]:
@@ -46,11 +46,18 @@ class Forecast:
     def is_ready(self, task: Task) -> bool:
         return all(map(self.ledger.is_sound, task.step.inputs))
 
+    def hashes(self, task: Task) -> dict[str, str]:
+        """Of a ready training's data and parents. Reading a parent's weights takes a while."""
+        assert isinstance(task.job, Train)
+        if task not in self._hashes:
+            self._hashes[task] = task.job.hashes()
+        return self._hashes[task]
+
     def folder(self, task: Task) -> Path | None:
         """A training's place in the store. It is known once its data and parents are there."""
-        if task not in self._folders and isinstance(task.job, Train) and self.is_ready(task):
-            self._folders[task] = task.job.folder(task.job.hashes(), self.stored)
-        return self._folders.get(task)
+        if isinstance(task.job, Train) and self.is_ready(task):
+            return task.job.folder(self.hashes(task), self.stored)
+        return None
 
     def expected(self, path: Path) -> str | None:
         """The hash that a file has, or will have."""
