@@ -1,6 +1,8 @@
 """Where Triton's kernels can run, and compiling them for a card that is not there."""
 
 import os
+import subprocess
+import sys
 from contextlib import contextmanager
 from importlib.util import find_spec
 from types import SimpleNamespace
@@ -42,3 +44,11 @@ def compiled_for_hopper(folder):
         patch.setattr(triton.runtime.driver, "_active", hopper)
         patch.setattr(triton.JITFunction, "run", compile_only)
         yield compiled
+
+
+def assert_passes_in_the_interpreter(tests):
+    # Triton reads the variable when it is imported, so this takes a process of its own.
+    command = [sys.executable, "-m", "pytest", "-q", tests]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr

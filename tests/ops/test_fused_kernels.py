@@ -1,9 +1,6 @@
 """The kernels of the loss, the layers and the beam, against PyTorch in float64: on a GPU, and in
 Triton's interpreter."""
 
-import os
-import subprocess
-import sys
 from contextlib import contextmanager
 from functools import partial
 from math import inf, nan
@@ -11,7 +8,14 @@ from math import inf, nan
 import pytest
 import tiny
 import torch
-from triton_tools import DEVICE, INTERPRETED, compiled_for_hopper, needs_device, needs_triton
+from triton_tools import (
+    DEVICE,
+    INTERPRETED,
+    assert_passes_in_the_interpreter,
+    compiled_for_hopper,
+    needs_device,
+    needs_triton,
+)
 
 from natlab.ops import kernels, projection
 from natlab.ops.activation import activated
@@ -221,10 +225,7 @@ class TestAgainstPytorch:
 
 @needs_triton
 def test_comparisons_pass_in_the_interpreter():
-    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::TestAgainstPytorch"]
-    environment = os.environ | {"TRITON_INTERPRET": "1"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr
+    assert_passes_in_the_interpreter(f"{__file__}::TestAgainstPytorch")
 
 
 @needs_triton

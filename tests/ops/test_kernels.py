@@ -1,9 +1,6 @@
 """The Triton kernels against the PyTorch loops: on a GPU, and in Triton's interpreter."""
 
-import os
 import re
-import subprocess
-import sys
 from math import inf, nan
 
 import pytest
@@ -13,6 +10,7 @@ from torch.testing import assert_close
 from triton_tools import (
     DEVICE,
     INTERPRETED,
+    assert_passes_in_the_interpreter,
     compiled_for_hopper,
     needs_device,
     needs_gpu,
@@ -193,11 +191,7 @@ def test_a_replayed_cuda_graph_follows_its_inputs():
 
 @needs_triton
 def test_comparisons_pass_in_the_interpreter():
-    # Triton reads the variable when it is imported, so this takes a process of its own.
-    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::TestAgainstPytorch"]
-    environment = os.environ | {"TRITON_INTERPRET": "1"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr
+    assert_passes_in_the_interpreter(f"{__file__}::TestAgainstPytorch")
 
 
 @needs_triton
