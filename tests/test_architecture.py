@@ -11,6 +11,7 @@ PACKAGE = Path(natlab.__file__).parent
 CORE = ["engine", "methods", "search", "parts", "ops", "data", "user_code", "files", "errors"]
 ORDER = [
     "cli",
+    "commands",
     "doctor",
     "load",
     "api",

@@ -3,90 +3,24 @@
 import argparse
 import logging
 import os
-import re
 import sys
 from importlib import import_module
 from importlib.metadata import version
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from natlab import doctor
-from natlab.errors import UserError, suggest
+from natlab.commands import study_file
+from natlab.errors import UserError
 
 if TYPE_CHECKING:
     from natlab.engine.translate import Translator
 
-PACKAGE = Path(__file__).parent
-STUDIES = PACKAGE / "studies"
-CHATTER = re.compile(  # what Snakemake says in every run
-    r"Select jobs|Execute \d+ jobs|Using shell|Assuming unrestricted|Building DAG|Complete log"
-    r"|Elapsed time"
-)
-
-
-def _study_file(name: str) -> Path:
-    """A user's file, or a shipped study by its name, also as `config/NAME.yaml`."""
-    path, shipped = Path(name), {file.stem: file for file in STUDIES.glob("*.yaml")}
-    if path.is_file():
-        return path
-    for stem, file in shipped.items():
-        if name in (stem, f"config/{file.name}"):
-            return file
-    known = [*map(str, path.parent.glob("*.y*ml")), *sorted(shipped)]
-    raise UserError(f"There is no study file {path}. {suggest(name, known)}")
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    usual = getattr(record, "event", None) in ("run_info", "job_finished")
-    return not (usual or CHATTER.match(str(record.msg)))
-
-
-def _check_options(words: list[str]) -> None:
-    """Refuse what Snakemake would wait on for ever, or meet with a traceback."""
-    from natlab.config.file import read_yaml
-    from natlab.files import check_writable
-
-    parts = [part for word in words for part in word.split("=", word.startswith("--"))]
-    for flag, value in pairwise(parts):
-        if flag in ("--configfile", "--configfiles"):
-            read_yaml(Path(value))
-    if found := re.search(
-        r" (--cores|--local-cores|--jobs|-c|-j) ?(0+|-\d+) ", f" {' '.join(parts)} "
-    ):
-        raise UserError(f"{found[1]} must be at least 1, not {found[2]}.")
-    if {"-d", "--directory"}.isdisjoint(parts):
-        check_writable(Path(".snakemake"))
-
 
 def run(words: list[str]) -> None:
-    from snakemake.cli import main as snakemake
+    from natlab.commands.run import run_study
 
-    from natlab.config.file import read_yaml
-    from natlab.config.overrides import for_snakemake
-
-    words = list(for_snakemake(words))
-    _check_options(words)
-    named = [n for n, word in enumerate(words) if word.lower().endswith((".yaml", ".yml"))]
-    if words and not words[0].startswith(("-", "results/")):
-        named = [0]
-    if named and not any(word.startswith("--configfile") for word in words):
-        study = _study_file(words.pop(named[0]))
-        if not isinstance(read_yaml(study), dict):
-            raise UserError(
-                f"{study} is not a study. It needs name, source, target, tests, systems."
-            )
-        # Not as --configfile: Snakemake would parse it too, and refuse a tab before a comment.
-        os.environ["NATLAB_STUDY"] = str(study)
-    if not Path("cluster").exists():  # outside a checkout, the profile is the package's
-        profile = f"--profile={(PACKAGE / 'workflow/profiles/cluster').resolve()}"
-        for at, word in enumerate(words):
-            if word == "--profile=cluster" or words[at : at + 2] == ["--profile", "cluster"]:
-                words[at : at + 1 + ("=" not in word)] = [profile]
-    if not any(re.fullmatch(r"-[a-zA-Z]*[npq][a-zA-Z]*|--(dry.*|verbose|quiet)", w) for w in words):
-        words = [*words, "--quiet", "rules", "host"]  # keep the screen for progress and errors
-        logging.getLogger("snakemake.logging").addFilter(_is_news)
-    snakemake([*words, "--snakefile", str((PACKAGE / "workflow" / "Snakefile").resolve())])
+    run_study(words)
 
 
 def _search_options(settings: list[str]) -> dict[str, str]:
@@ -147,7 +81,7 @@ def export(arguments: argparse.Namespace) -> None:
 def report(arguments: argparse.Namespace) -> None:
     from natlab.driver.unfinished import report_now
 
-    print(report_now(_study_file(arguments.config)))
+    print(report_now(study_file(arguments.config)))
 
 
 def ui(arguments: argparse.Namespace) -> None:

@@ -21,7 +21,7 @@ class Results:
 
     def __init__(self, settings: Path) -> None:
         self.study: dict[str, Any] = read_json(settings)
-        self.layout = Layout(self.study["name"])
+        self.layout = Layout(settings.parent.name, settings.parent.parent)
         self.systems: dict[str, dict[str, Any]] = self.study["systems"]
         self.listed = [name for name, system in self.systems.items() if not system.get("repeats")]
         run = LastRun.load(self.layout)

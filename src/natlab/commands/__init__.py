@@ -1,0 +1,20 @@
+"""The work of the larger commands, one file each. `cli.py` imports one only when it is called."""
+
+from pathlib import Path
+
+from natlab.errors import UserError, suggest
+
+PACKAGE = Path(__file__).parents[1]
+STUDIES = PACKAGE / "studies"
+
+
+def study_file(name: str) -> Path:
+    """A user's file, or a shipped study by its name, also as `config/NAME.yaml`."""
+    path, shipped = Path(name), {file.stem: file for file in STUDIES.glob("*.yaml")}
+    if path.is_file():
+        return path
+    for stem, file in shipped.items():
+        if name in (stem, f"config/{file.name}"):
+            return file
+    known = [*map(str, path.parent.glob("*.y*ml")), *sorted(shipped)]
+    raise UserError(f"There is no study file {path}. {suggest(name, known)}")
