@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import subprocess
 from statistics import fmean
 
@@ -9,6 +10,7 @@ import pytest
 import sacrebleu
 from browser import opened
 from chat_server import chat_server
+from paper import compiled
 from selenium.webdriver.support.select import Select
 from studies import ROOT, Folder
 
@@ -124,11 +126,12 @@ def test_a_new_metric_runs_only_its_own_scoring(study):
     assert jobs["score"] == 10 and not {"train", "translate", "speed", "repetition"} & set(jobs)
 
 
-def test_exports(study):
+def test_exports(study, tmp_path):
     latex = (study.results / "export/scores-on-test-synthetic-data.tex").read_text()
     bleu, _ = study.scores()["a_b", "test", "bleu"]
     assert rf"a\_b & outputs only & \textbf{{{bleu:.2f}$^\uparrow$}}" in latex
     assert (study.results / "export/quality-against-speed.pdf").read_bytes().startswith(b"%PDF")
+    assert f"{bleu:.2f}" in compiled(shutil.copytree(study.results / "export", tmp_path / "export"))
 
 
 def test_the_report_in_a_browser(study):

@@ -112,9 +112,8 @@ def oracle(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         figure = SimpleNamespace(savefig=lambda *_, **__: None)
-        for owner in (plots, plots.Plotter):
-            for name in ("bars", "heat", "intervals", "lines", "multiples", "labelled"):
-                patch.setattr(owner, name, lambda *_, **__: figure, raising=False)
+        for name in ("bars", "heat", "intervals", "lines", "multiples", "labelled"):
+            patch.setattr(plots.Plotter, name, lambda *_, **__: figure)
         patch.setattr(report, "_image", lambda plot: "")
         patch.setattr(os, "fsync", lambda file: None)
         patch.setattr("natlab.engine.device._tune_cpu", lambda: None)

@@ -25,7 +25,7 @@ def _repetition(results: Results, plotter: plots.Plotter) -> Blocks:
         grams = {name: list(enumerate(found.values(), 2)) for name, found in values.items()}
         if test in results.main_tests or not index:
             label = "Lines with two equal neighbouring tokens, %"
-            yield Plot(f"Adjacent repeats on {test}", plots.bars({label: adjacent}), index > 0)
+            yield Plot(f"Adjacent repeats on {test}", plotter.bars({label: adjacent}), index > 0)
             figure = plotter.lines({"n": grams}, "Repeated n-grams", counts=True)
             yield Plot(f"Repeated n-grams on {test}", figure, index > 0)
         header = [
@@ -58,7 +58,13 @@ def _lengths(results: Results, plotter: plots.Plotter) -> Blocks:
 
 
 def _grids(
-    results: Results, table: str, column: str, value: str, title: str, **wanted: str
+    results: Results,
+    plotter: plots.Plotter,
+    table: str,
+    column: str,
+    value: str,
+    title: str,
+    **wanted: str,
 ) -> Blocks:
     """Systems against one column, as a heat map and a table, for each metric that has scores."""
     metrics = [
@@ -72,7 +78,7 @@ def _grids(
         name = title.format(metric=LABELS[metric], **wanted)
         colours = "Oranges" if table == "noise" or metric == "repeat_adjacent" else "Blues"
         if not index:
-            yield Plot(name, plots.heat({"": values}, colours))
+            yield Plot(name, plotter.heat({"": values}, colours))
         systems, columns = (list(dict.fromkeys(names)) for names in zip(*values, strict=True))
         shown: dict[tuple[str, str], float | Cell] = dict(values)
         for row in (row for row in rows if row.get("relative_drop") is not None):
@@ -91,14 +97,14 @@ def _grids(
         yield Table(name, header, body, folded=not any(found) or index > 0)
 
 
-def _noise(results: Results) -> Blocks:
+def _noise(results: Results, plotter: plots.Plotter) -> Blocks:
     for test in dict.fromkeys(row["test"] for row in results.table("noise")):
         yield from _grids(
-            results, "noise", "noise", "drop", "Loss in {metric} on {test}", test=test
+            results, plotter, "noise", "noise", "drop", "Loss in {metric} on {test}", test=test
         )
 
 
-def _compounds(results: Results) -> Blocks:
+def _compounds(results: Results, plotter: plots.Plotter) -> Blocks:
     for test in results.study["tests"]:
         panels = {
             f"{LABELS[metric]}, %": {
@@ -110,10 +116,10 @@ def _compounds(results: Results) -> Blocks:
             if metric.startswith("cter_")
         }
         if panels:
-            yield Plot(f"Compound errors on {test}", plots.bars(panels))
+            yield Plot(f"Compound errors on {test}", plotter.bars(panels))
 
 
-def _mqm(results: Results) -> Blocks:
+def _mqm(results: Results, plotter: plots.Plotter) -> Blocks:
     rows = sorted(results.table("mqm"), key=lambda row: row["category"])
     systems = list(dict.fromkeys(row["system"] for row in results.table("mqm")))
     grid = {(row["category"], system): 0.0 for row in rows for system in systems}
@@ -122,7 +128,7 @@ def _mqm(results: Results) -> Blocks:
         panels[row["severity"].title()][row["category"], row["system"]] += row["count"]
         weighted[row["category"], row["system"]] += row["weighted"]
     if rows:
-        yield Plot("Errors by category, unweighted", plots.heat(panels, "Oranges"))
+        yield Plot("Errors by category, unweighted", plotter.heat(panels, "Oranges"))
         categories = dict.fromkeys(category for category, _ in grid)
         body = [[category, *(weighted[category, s] for s in systems)] for category in categories]
         body.append(["Total", *(sum(weighted[c, s] for c in categories) for s in systems)])
@@ -191,7 +197,7 @@ def _sweeps(results: Results, plotter: plots.Plotter) -> Blocks:
             }
             yield Plot(title, plotter.labelled({f"{x}, one at a time": points}, label, joined=True))
         else:
-            yield Plot(title, plots.bars({label: {row["setting"]: row["value"] for row in rows}}))
+            yield Plot(title, plotter.bars({label: {row["setting"]: row["value"] for row in rows}}))
         values = {
             (r["setting"], r["metric"]): r["value"] for r in results.table("sweeps", sweep=name)
         }
@@ -219,15 +225,23 @@ def analyses(results: Results, plotter: plots.Plotter) -> Iterator[Section]:
         (
             "Domains",
             "The mean is unweighted.",
-            _grids(results, "domains", "domain", "value", "{metric} by domain"),
+            _grids(results, plotter, "domains", "domain", "value", "{metric} by domain"),
         ),
         (
             "Noise",
             "How much worse than on clean sources. All systems see the same noise.",
-            _noise(results),
+            _noise(results, plotter),
         ),
-        ("Compounds", "CoGnition's novel compounds; lower is better.", _compounds(results)),
-        ("MQM", "Annotators' errors, averaged over annotators; lower is better.", _mqm(results)),
+        (
+            "Compounds",
+            "CoGnition's novel compounds; lower is better.",
+            _compounds(results, plotter),
+        ),
+        (
+            "MQM",
+            "Annotators' errors, averaged over annotators; lower is better.",
+            _mqm(results, plotter),
+        ),
         (
             "Speed",
             "From source ids to target ids, one sentence at a time and in batches. Times are "

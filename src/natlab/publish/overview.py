@@ -83,7 +83,7 @@ def _data(results: Results, plotter: plots.Plotter) -> Blocks:
         if account := results.json(results.layout.corpus(corpus).filtered):
             label = f"Pairs dropped: read {account['read']:,}, kept {account['kept']:,}"
             yield Plot(
-                f"Filter counts of {corpus}", plots.bars({label: account["dropped"]}, "{:,.0f}")
+                f"Filter counts of {corpus}", plotter.bars({label: account["dropped"]}, "{:,.0f}")
             )
             rows = [
                 [
@@ -104,19 +104,19 @@ def _data(results: Results, plotter: plots.Plotter) -> Blocks:
         counts.setdefault(row["corpus"], []).append((int(row["pieces"]), row["sentences"]))
         shares.setdefault(row["corpus"], []).append((int(row["pieces"]), row["share_shorter"]))
     if counts:
-        by_corpus = plots.Plotter(list(counts))
+        by_corpus = plots.Plotter(list(counts), plotter.column)
         yield Plot("Target lengths", by_corpus.lines({"Pieces": counts}, "Sentences"))
         yield Plot("Targets shorter than k", by_corpus.lines({"k, in pieces": shares}, "%"), True)
 
 
-def _health(results: Results) -> Blocks:
+def _health(results: Results, plotter: plots.Plotter) -> Blocks:
     if found := faults(results):
         shares: dict[tuple[str, str], float] = {}
         for row in results.table("health"):
             key = row["system"], row["check"].replace("_", " ")
             shares[key] = max(shares.get(key, 0), 100 * row["count"] / row["lines"])
         yield Plot(
-            "Faulty lines, % in each system's worst file", plots.heat({"": shares}, "Oranges")
+            "Faulty lines, % in each system's worst file", plotter.heat({"": shares}, "Oranges")
         )
         rows = [[row["system"], row["test"], finding(row)] for row in found]
         yield Table("Findings", ["System", "Test", "Finding"], rows, folded=len(rows) > 12)
@@ -124,7 +124,7 @@ def _health(results: Results) -> Blocks:
         yield Table("No faults found", [], [])
 
 
-def _significance(results: Results) -> Blocks:
+def _significance(results: Results, plotter: plots.Plotter) -> Blocks:
     for test in results.main_tests:
         panels: dict[str, dict[str, tuple[float, float, float, bool]]] = {}
         rows = []
@@ -140,7 +140,7 @@ def _significance(results: Results) -> Blocks:
                     )
         if panels:
             yield Plot(
-                f"Differences on {test}", plots.intervals(panels), test != results.main_tests[0]
+                f"Differences on {test}", plotter.intervals(panels), test != results.main_tests[0]
             )
             header = ["Pair", "Metric", "Difference", "Low", "High", "p"]
             yield Table(f"Paired tests on {test}", header, rows, folded=True)
@@ -180,11 +180,11 @@ def overview(results: Results, plotter: plots.Plotter, running: bool) -> Iterato
     yield Section("Training", about, list(_training(results, plotter)))
     yield Section("Data", "", list(_data(results, plotter)))
     about = "Signs that a file is not the translation that its score takes it for."
-    yield Section("Output health", about, list(_health(results)))
+    yield Section("Output health", about, list(_health(results, plotter)))
     about = (
         f"Differences with their 95% intervals, from {RESAMPLES:,} paired resamples; coloured "
         f"where p < {LEVEL}. They allow for the choice of sentences, not for the training seed."
     )
-    yield Section("Significance", about, list(_significance(results)))
+    yield Section("Significance", about, list(_significance(results, plotter)))
     about = "Gaps are judged by Welch's t-test. The other analyses are of the first seed."
     yield Section("Seeds", about, list(_seeds(results)))

@@ -24,22 +24,6 @@ LABELS = {
     "repeat_adjacent": "Adjacent repeats, %",
 }
 BETTER, WORSE, NOISE = "▲", "▼", "≈"
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    BETTER: r"$^\uparrow$",
-    WORSE: r"$^\downarrow$",
-    NOISE: r"$^\approx$",
-    "†": r"$^\dagger$",
-    "±": r"$\pm$",
-    "\u00d7": r"$\times$",
-}
 
 
 @dataclass(frozen=True)
@@ -80,27 +64,6 @@ class Table:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         formats = [f"{'<>'[n]}{width}" for n, width in zip(self.numeric, widths, strict=True)]
         return "\n".join([self.title, *("  ".join(map(format, r, formats)).rstrip() for r in rows)])
-
-    def latex(self) -> str:
-        """A tabular for booktabs."""
-
-        def line(cells: list[Cell]) -> str:
-            texts = ((c.text + c.mark).translate(str.maketrans(_LATEX)) for c in cells)
-            styled = (
-                f"\\textbf{{{t}}}" if c.best else t for c, t in zip(cells, texts, strict=True)
-            )
-            return " & ".join(styled) + r" \\"
-
-        columns = "".join("lr"[numeric] for numeric in self.numeric)
-        lines = [f"% {' '.join(note.split())}" for note in [self.title, *self.notes]]
-        lines += [
-            f"\\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            line(list(map(Cell, self.header))),
-        ]
-        return "\n".join(
-            [*lines, r"\midrule", *map(line, self.rows), r"\bottomrule", r"\end{tabular}"]
-        )
 
 
 @dataclass

@@ -7,10 +7,11 @@ from base64 import b64encode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from natlab.files import replacing, write_lines
+from natlab.files import write_lines
 from natlab.publish.analyses import analyses
+from natlab.publish.export import export
 from natlab.publish.overview import overview
-from natlab.publish.page import Plot, Section, Table, slug
+from natlab.publish.page import Plot, Section, slug
 from natlab.publish.plots import Plotter
 from natlab.publish.results import Results
 from natlab.publish.sentences import browser_data
@@ -20,9 +21,6 @@ from natlab.publish.table import alarming
 def _image(plot: Plot) -> str:
     svg = io.BytesIO()
     plot.figure.savefig(svg, format="svg", metadata={"Date": None})
-    plot.figure.set_layout_engine(
-        "none"
-    )  # the PDF takes this layout; finding it is most of the cost
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 
 
@@ -49,25 +47,17 @@ def _render(results: Results, sections: list[Section], running: bool) -> str:
     )
 
 
-def _export(results: Results, sections: list[Section]) -> None:
-    with replacing(results.layout.export) as folder:
-        folder.mkdir()
-        for block in (block for section in sections for block in section.blocks):
-            path = folder / f"{slug(block.title)}.{'tex' if isinstance(block, Table) else 'pdf'}"
-            while path.exists():  # names that differ only in punctuation
-                path = path.with_stem(f"{path.stem}-again")
-            if isinstance(block, Plot):
-                block.figure.savefig(path, metadata={"CreationDate": None})
-            elif block.rows:
-                write_lines(path, [block.latex()])
+def _sections(results: Results, running: bool, column: bool) -> list[Section]:
+    plotter = Plotter(list(results.systems), column)
+    found = [*overview(results, plotter, running), *analyses(results, plotter)]
+    return [section for section in found if section.blocks]
 
 
 def write_report(results: Results, running: bool = False) -> None:
-    plotter = Plotter(list(results.systems))
-    found = [*overview(results, plotter, running), *analyses(results, plotter)]
-    sections = [section for section in found if section.blocks]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser has fonts that matplotlib lacks
+        sections = _sections(results, running, column=False)
         write_lines(results.layout.report, [_render(results, sections, running)])
-        if not running:
-            _export(results, sections)
+    if not running:
+        sections = _sections(results, running, column=True)
+        export((block for section in sections for block in section.blocks), results.layout.export)
