@@ -9,8 +9,8 @@ from natlab.publish.latex import latex_parts
 from natlab.publish.page import Plot, Table, slug
 
 
-def export(blocks: Iterable[Table | Plot], destination: Path) -> None:
-    """The plots must be drawn by a Plotter with `column`."""
+def export(blocks: Iterable[object], destination: Path) -> None:
+    """Blocks that are neither a table nor a plot are left out."""
     taken: set[str] = set()
 
     def unused(title: str, suffix: str) -> str:
@@ -27,7 +27,7 @@ def export(blocks: Iterable[Table | Plot], destination: Path) -> None:
             if isinstance(block, Plot):
                 path = folder / f"{unused(block.title, '.pdf')}.pdf"
                 block.figure.savefig(path, metadata={"CreationDate": None})
-            elif block.rows:
+            elif isinstance(block, Table) and block.rows:
                 stem = unused(block.title, ".tex")
                 for number, lines in enumerate(latex_parts(block), 1):
                     name = unused(f"{stem}-part-{number}", ".tex") if number > 1 else stem
