@@ -48,6 +48,7 @@ OUTPUTS = {
     ],
     # Measurements
     "score": [SYSTEM.result("{metric}", "{test}")],
+    "own_score": [SYSTEM.result("{metric}", "{test}")],
     "repetition": [SYSTEM.result("repetition", "{test}")],
     "cter": [SYSTEM.result("cter", "{test}")],
     "speed": [SYSTEM.timing("{test}")],

@@ -1,4 +1,4 @@
-"""A user's method file and the helpers that it imports: what they hold, and running them.
+"""A user's method or metric, and the helpers that it imports: what they hold, and running them.
 
 Helpers are the modules beside the file or on PYTHONPATH. They are imported under a name made from
 the code, so that two versions can live in one process and neither shadows the caller's modules.
@@ -114,10 +114,14 @@ class UserCode:
         try:
             return self._module(MAIN)
         except Exception as error:
-            files = {str(source.file) for source in self.sources.values()}
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
-            place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else self.file
-            raise UserError(f"{place}: {type(error).__name__}: {error}") from None
+            raise UserError(self.blame(error)) from None
+
+    def blame(self, error: Exception) -> str:
+        """An error, with the last line of this code that it passed through."""
+        files = {str(source.file) for source in self.sources.values()}
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else self.file
+        return f"{place}: {type(error).__name__}: {error}"
 
     def _module(self, name: str) -> ModuleType:
         full, (package, _, last) = f"{OWN}{self.hash}.{name}".rstrip("."), name.rpartition(".")

@@ -2,15 +2,13 @@
 
 import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from natlab.data.noise import Kind
 from natlab.errors import at_most, suggest
 from natlab.evaluation.mqm import MqmWeights
 from natlab.settings import Key, SettingError
 
-Surface = Literal["bleu", "chrf", "bleu_moses", "bleu_moses_lc", "rouge", "rouge1", "rouge2"]
-Metric = Literal[Surface, "comet", "bleurt", "gemba"]
 VALID = "valid"  # the validation set, where a sweep asks for it as a test
 
 

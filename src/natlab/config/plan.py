@@ -2,21 +2,20 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from natlab.config.evaluations import Surface
+from natlab.config.metrics import JUDGES
 from natlab.config.study import Study
 from natlab.data.parts import has_reference, has_source
 
 FORMAT = 2  # of study.json; the results beside one of version 1 have no receipts
-SURFACE = get_args(Surface)
 Pair = tuple[str, str]  # a system and a test set
 
 
 class Plan:
     def __init__(self, study: Study) -> None:
         self.study, self.layout = study, study.layout
-        self.metrics = list(dict.fromkeys(study.entry.metrics))
+        self.metrics = study.metrics
         pairs = [(system, test) for system in study.systems for test in study.tests_of(system)]
         self.translated = [pair for pair in pairs if pair[0] in study.listed]
         self.repeated = [pair for pair in pairs if pair[0] in study.twins]
@@ -29,6 +28,9 @@ class Plan:
     def applies(self, metric: str, test: str) -> bool:
         """Whether the test set has the text that a metric needs."""
         part, gemba = self.study.part(test), self.study.entry.gemba
+        if own := self.study.own_metrics.get(metric):
+            has = {"source": has_source(part), "references": has_reference(part)}
+            return all(has.get(argument, True) for argument in own.wants)
         reference_free = metric == "gemba" and gemba and not gemba.use_reference
         if metric in ("comet", "gemba") and not has_source(part):
             return False
@@ -46,7 +48,7 @@ class Plan:
         """The files that hold these translations' measurements; some hold others' too."""
         study, files = self.study, []
         for metric in self.metrics:
-            if metric in SURFACE:
+            if metric not in JUDGES:
                 able = (pair for pair in pairs if self.applies(metric, pair[1]))
                 files += [self.layout.system(s).result(metric, t) for s, t in able]
             elif set(pairs) & set(self.judged(metric)):

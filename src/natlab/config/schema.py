@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from natlab.config.cluster import ClusterEntry
-from natlab.config.evaluations import Metric, MqmEntry, NoiseEntry
+from natlab.config.evaluations import MqmEntry, NoiseEntry
 from natlab.config.presets import USUAL, Preset
 from natlab.data.bpe import BpeOptions
 from natlab.data.filter import FilterOptions
@@ -95,7 +95,7 @@ class StudyEntry:
     distil: Settings | None = None  # the teachers' `decode` when they distil
     methods: list[str] = field(default_factory=list)  # users' own method files
     baseline: str | None = None
-    metrics: list[Metric] = field(default_factory=lambda: ["bleu", "chrf"])
+    metrics: list[str] = field(default_factory=lambda: ["bleu", "chrf"])  # or users' own files
     comet: NeuralOptions = field(default_factory=NeuralOptions)
     bleurt: NeuralOptions = field(default_factory=NeuralOptions)
     gemba: GembaOptions | None = None
@@ -134,7 +134,7 @@ class StudyEntry:
                 "metrics has gemba, which has no default judge. Add gemba: {model: NAME}"
             )
         unspaced = is_unspaced(self.target) and not self.text.tokenised
-        if unspaced and any("moses" in metric for metric in self.metrics):
+        if unspaced and {"bleu_moses", "bleu_moses_lc"} & {*self.metrics}:
             raise ValueError("metrics has Moses BLEU, which needs spaces between words. Use bleu")
         if self.seed < 0:
             raise ValueError("seed cannot be negative")

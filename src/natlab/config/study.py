@@ -8,6 +8,7 @@ from typing import Any
 
 from natlab.config.evaluations import VALID, MqmEntry, SpeedEntry, SweepEntry, known
 from natlab.config.file import locate, read_yaml
+from natlab.config.metrics import listed_metrics
 from natlab.config.overrides import meaning, overridden
 from natlab.config.presets import PRESETS, USUAL
 from natlab.config.schema import MAX_TRANSLATIONS, StudyEntry, check_names
@@ -36,6 +37,7 @@ class Study:
             source=entry.source.lower(), target=entry.target.lower(), text=entry.text
         )
         self.codes = entry.bpe.codes and existing(entry.bpe.codes, ("bpe", "codes"))
+        self.metrics, self.own_metrics = listed_metrics(entry.metrics)
 
         self.texts = texts = Texts(self.languages, entry.seed)
         self.corpora = {TRAIN: texts.corpus(entry.train, ("train",))} if entry.train else {}

@@ -13,16 +13,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from natlab.errors import UserError
 from natlab.evaluation.formulas import bleu, chrf
 from natlab.files import check_format, replacing
 
 FORMAT = 1
 Kind = Literal["bleu", "chrf", "mean", "sum"]
 Key = tuple[str, str, str]  # system, test, metric
-
-
-def lower_is_better(metric: str) -> bool:
-    return metric.startswith(("repeat_", "cter_", "mqm"))
+LOWER = "better:lower"  # in the signature of a user's metric
 
 
 @cache
@@ -61,6 +59,12 @@ class Measured:
         return float(self.from_sums(chosen.sum(0, keepdims=True))[0]) if len(chosen) else None
 
 
+def lower_is_better(metric: str, measures: Mapping[Key, Measured]) -> bool:
+    """natlab's own metrics are known by name. A user's says so in its signature."""
+    signature = next((found.signature for key, found in measures.items() if key[2] == metric), "")
+    return metric.startswith(("repeat_", "cter_", "mqm")) or LOWER in signature.split("|")
+
+
 def save_measures(path: Path, measures: Mapping[Key, Measured]) -> None:
     index = [[*key, found.kind, found.signature] for key, found in measures.items()]
     arrays = [found.statistics for found in measures.values()]
@@ -75,7 +79,12 @@ def load_measures(paths: Iterable[Path]) -> dict[Key, Measured]:
             stored = json.loads(str(file["index"]))
             check_format(stored["format"], FORMAT, path)
             for number, (system, test, metric, kind, signature) in enumerate(stored["index"]):
-                measures[system, test, metric] = Measured(kind, file[f"arr_{number}"], signature)
+                found = Measured(kind, file[f"arr_{number}"], signature)
+                if measures.setdefault((system, test, metric), found).signature != signature:
+                    raise UserError(
+                        f"'{metric}' names both a metric and a number that the method of {system} "
+                        "reports. Rename the metric's file."
+                    )
     return measures
 
 

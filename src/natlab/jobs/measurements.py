@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from natlab.config import Plan
-from natlab.config.plan import SURFACE
+from natlab.config.metrics import JUDGES, SURFACE
 from natlab.jobs.systems import search_of
 from natlab.jobs.task import Task
 from natlab.layout import SCORE_CACHE
-from natlab.stages.evaluate import Cter, Repetition, Score
+from natlab.stages.evaluate import Cter, OwnScore, Repetition, Score
 from natlab.stages.judges import Bleurt, Comet, Gemba
 from natlab.stages.mqm import Mqm, MqmSheet
 from natlab.stages.speed import Speed
@@ -38,6 +38,16 @@ def _each_translation(plan: Plan) -> Iterator[Task]:
                 result=own.result(metric, test),
             )
             yield Task(score, system=system, test=test, metric=metric)
+        for metric in (m for m in study.own_metrics if plan.applies(m, test)):
+            job = OwnScore(
+                **of,
+                metric=metric,
+                code=study.own_metrics[metric].code.identity,
+                file=study.own_metrics[metric].file,
+                test_set=plan.layout.test(study.clean(test)),
+                result=own.result(metric, test),
+            )
+            yield Task(job, system=system, test=test, metric=metric)
         repetition = Repetition(**of, languages=languages, result=own.result("repetition", test))
         yield Task(repetition, system=system, test=test)
         if files := study.part(test).get("cter"):
@@ -55,7 +65,7 @@ def _model(name: str | None) -> str | dict[str, Path] | None:
 
 def _judges(plan: Plan, server: str) -> Iterator[Task]:
     entry, layout = plan.study.entry, plan.layout
-    for metric in (m for m in plan.metrics if m not in SURFACE and plan.judged(m)):
+    for metric in (m for m in plan.metrics if m in JUDGES and plan.judged(m)):
         pairs = plan.judged(metric)
         of: dict[str, Any] = {
             "texts": [(s, test, layout.system(s).translation(test)) for s, test in pairs],

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LABELS = {
+
+class _Labels(dict[str, str]):
+    def __missing__(self, metric: str) -> str:
+        return metric  # a user's own
+
+
+LABELS = _Labels()
+LABELS |= {
     "bleu": "BLEU",
     "chrf": "chrF",
     "bleu_moses": "BLEU (Moses)",

@@ -6,7 +6,7 @@ from typing import Any
 
 from natlab.data.read import read_lines
 from natlab.engine.journal import Event, read_journal, select
-from natlab.evaluation.measure import Key, Measured, load_measures, score_rows
+from natlab.evaluation.measure import Key, Measured, load_measures, lower_is_better, score_rows
 from natlab.files import read_json
 from natlab.last_run import LastRun
 from natlab.layout import Layout
@@ -77,6 +77,9 @@ class Results:
         # Annotators judge the first seed alone.
         alone = {k: v for k, v in self.scores.items() if k[0] not in several or "mqm" in k[2]}
         return alone | {(row["system"], row["test"], row["metric"]): row["mean"] for row in rows}
+
+    def lower_is_better(self, metric: str) -> bool:
+        return lower_is_better(metric, self.measures)
 
     def table(self, name: str, **wanted: Any) -> list[Row]:
         """The rows of a table that have these values."""

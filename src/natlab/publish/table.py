@@ -4,7 +4,6 @@ from itertools import groupby
 
 from natlab.evaluation import seeds
 from natlab.evaluation.health import WORDING
-from natlab.evaluation.measure import lower_is_better
 from natlab.evaluation.significance import LEVEL
 from natlab.publish.page import BETTER, LABELS, NOISE, WORSE, Cell, Table, cell
 from natlab.publish.results import Results
@@ -16,7 +15,7 @@ NOISY_NOTE = (
 
 
 def _column(results: Results, test: str, metric: str, systems: list[str]) -> list[Cell]:
-    baseline, sign = results.study["baseline"], -1 if lower_is_better(metric) else 1
+    baseline, sign = results.study["baseline"], -1 if results.lower_is_better(metric) else 1
     values = {system: results.means.get((system, test, metric)) for system in systems}
     spreads = {
         r["system"]: f" ± {r['sd']:.2f}" for r in results.table("seeds", test=test, metric=metric)

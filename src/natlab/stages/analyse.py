@@ -5,15 +5,19 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from natlab.evaluation.measure import Key, load_measures, lower_is_better, score_rows
+from natlab.evaluation.measure import Key, Measured, load_measures, lower_is_better, score_rows
 from natlab.stages.base import Job, Output
 from natlab.tables import read_table, write_table
 
 Pairs = list[tuple[str, str]]
 
 
+def values_of(measures: dict[Key, Measured]) -> dict[Key, float]:
+    return {(s, t, m): value for s, t, m, value, _ in score_rows(measures)}
+
+
 def load_values(results: list[Path]) -> dict[Key, float]:
-    return {(s, t, m): value for s, t, m, value, _ in score_rows(load_measures(results))}
+    return values_of(load_measures(results))
 
 
 def over_seeds(values: dict[Key, float], twins: dict[str, str]) -> dict[Key, list[float]]:
@@ -121,11 +125,11 @@ class Noise(Analysis):
     systems: list[str]
 
     def run(self) -> None:
-        values, rows = load_values(self.results), []
+        values, rows = values_of(measures := load_measures(self.results)), []
         for (system, name, metric), noisy in values.items():
             test, kind = self.noisy.get(name, ("", ""))
             if system in self.systems and (clean := values.get((system, test, metric))) is not None:
-                drop = noisy - clean if lower_is_better(metric) else clean - noisy
+                drop = noisy - clean if lower_is_better(metric, measures) else clean - noisy
                 relative = 100 * drop / clean if clean else None
                 rows.append([system, test, kind, metric, clean, noisy, drop, relative])
         write_table(self.table, rows)

@@ -7,8 +7,10 @@ from pathlib import Path
 from natlab.data.codec import Languages
 from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
+from natlab.errors import UserError
 from natlab.evaluation.measure import Measured, save_measures
-from natlab.stages.base import Job, Output
+from natlab.evaluation.own import OwnMetric
+from natlab.stages.base import Incidental, Job, Output
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,23 @@ class Score(Measurement):
 
         lines, references = list(read_lines(self.text)), TextSet.load(self.references).references
         self.save({self.metric: score_once(self.metric, lines, references, self.languages)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnScore(Measurement):
+    """A metric of the user's own, for one system's translation of one test set."""
+
+    metric: str
+    code: str  # the hash of its file and that file's helpers
+    file: Incidental[Path]
+    test_set: Path
+    text: Path
+
+    def run(self) -> None:
+        metric = OwnMetric(self.file)
+        if metric.code.identity != self.code:
+            raise UserError(f"{self.file} has changed since the run began. Run it again.")
+        self.save({self.metric: metric(list(read_lines(self.text)), TextSet.load(self.test_set))})
 
 
 @dataclass(frozen=True, kw_only=True)

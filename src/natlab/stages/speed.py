@@ -7,10 +7,10 @@ from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
 from natlab.data.sets import TextSet
-from natlab.evaluation.measure import lower_is_better
+from natlab.evaluation.measure import load_measures, lower_is_better
 from natlab.evaluation.speedup import NOISY, SAME, Speedup
 from natlab.files import read_json, write_json
-from natlab.stages.analyse import load_values, over_seeds
+from natlab.stages.analyse import over_seeds, values_of
 from natlab.stages.base import Job, OfSystem, Output
 from natlab.stages.machine import running_on
 from natlab.stages.translate import Search
@@ -130,7 +130,8 @@ class SpeedTable(Job):
 
     def _quality(self) -> dict[tuple[str, str], float]:
         """Higher is better."""
-        sign, scores = -1 if lower_is_better(self.metric) else 1, load_values(self.results)
+        measures = load_measures(self.results)
+        sign, scores = -1 if lower_is_better(self.metric, measures) else 1, values_of(measures)
         return {
             (system, test): sign * fmean(values)
             for (system, test, metric), values in over_seeds(scores, self.twins).items()
