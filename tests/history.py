@@ -17,7 +17,6 @@ from urllib.parse import unquote, urlsplit
 from natlab.data.synthetic import generate
 from natlab.files import digest, fingerprint, remove, write_lines
 from natlab.publish.page import LABELS
-from natlab.publish.tracking import safe_key
 from natlab.tables import read_table
 
 RESULTS = Path("results/tiny")
@@ -255,7 +254,11 @@ def check(project, fresh, whole, mlflow=True):
         assert not whole or (("at", "test", "chrf") in shown) == (("at", "test", "chrf") in scores)
 
     runs = runs_in_mlflow(project.path) if mlflow else {}
-    keys = {(system, safe_key(metric, test)): v for (system, test, metric), v in scores.items()}
+    keys = {
+        (system, f"{metric}/{test.replace('+', '_')}"): value
+        for (system, test, metric), value in scores.items()
+        if not re.fullmatch(r"repeat_\d+", metric)
+    }
     logged = {
         (system, key): value
         for system, (metrics, _) in runs.items()

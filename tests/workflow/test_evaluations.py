@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 from statistics import fmean
@@ -100,20 +101,17 @@ def test_timings_have_their_route_intervals_and_rival(study):
     assert rows["at"]["speedup_high"] == 1 and rows["at"]["rival"].startswith("at")
 
 
-def test_every_table_reaches_mlflow(study):
-    metrics = study.mlflow()[1]["at"].data.metrics | study.mlflow()[1]["dat"].data.metrics
-    kinds = {
-        "bleu",
-        "repeat_3",
-        "significance",
-        "speed",
-        "lengths",
-        "domains",
-        "noise",
-        "sweeps",
-        "health",
-    }
-    assert kinds <= {key.partition("/")[0] for key in metrics}
+def test_every_table_reaches_mlflow_and_the_curves_are_easy_to_find(study):
+    client, runs = study.mlflow()
+    metrics = runs["at"].data.metrics | runs["dat"].data.metrics
+    sections = {key.rpartition("/")[0] for key in metrics}
+    assert {"bleu", "speed/test", "domains", "noise", "sweeps", "train", "valid"} <= sections
+    assert len(sections) <= 12
+    assert runs["at"].data.metrics["bleu/test_swap"] == study.scores()["at", "test+swap", "bleu"][0]
+    assert not [key for key in [*metrics, *runs["at"].data.tags] if re.search(r"_\d\w_", key)]
+    for folder, files in [("tables", "*.tsv"), ("export", "export/*")]:
+        stored = client.list_artifacts(runs["at"].info.run_id, folder)
+        assert {a.path for a in stored} == {f"{folder}/{p.name}" for p in study.results.glob(files)}
 
 
 @pytest.mark.parametrize("rule", ["significance", "noise", "health"])

@@ -96,11 +96,15 @@ def test_divergence_fails_one_system_and_not_the_others(study):
     assert "has not finished" not in (study.results / "report.html").read_text()
 
 
-def test_a_dead_server_costs_no_training_and_leaks_no_password(study):
+@pytest.mark.slow
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_dead_server_costs_no_training_and_leaks_no_password(study, hangs):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
+        if hangs:
+            closed.listen()
         uri = f"http://me:hunter2@127.0.0.1:{closed.getsockname()[1]}"
-        output = study.run(fails=True, MLFLOW_TRACKING_URI=uri)
+        output = study.run(fails=True, MLFLOW_TRACKING_URI=uri, MLFLOW_HTTP_REQUEST_TIMEOUT="3")
     assert "Could not publish to MLflow" in output and "Report: " in output
     assert "hunter2" not in output
     assert not [p for p in study.path.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]

@@ -86,6 +86,7 @@ def test_a_released_study_opens_whole_resumes_and_retrains_nothing(tmp_path, rel
     client, later = study.mlflow()
     for system, run in runs.items():
         assert later[system].info.run_id == run.info.run_id
+        assert run.data.metrics.keys() <= later[system].data.metrics.keys()
         file = client.download_artifacts(run.info.run_id, "translations/test.txt", str(tmp_path))
         assert Path(file).read_text() == texts[system]
 

@@ -262,8 +262,13 @@ def test_a_large_files_hash_is_kept_until_it_changes_under_any_date(tmp_path, mo
 
 
 def test_a_comparison_with_a_changed_baseline_leaves_mlflow_at_once(study, publish):
-    publish(study)
-    assert "significance/at/test/chrf/delta" in runs_in_mlflow(Path())["x"][0]
+    publisher, runs = publish(study)
+    (row,) = publisher.results.table("significance", system="x", metric="chrf")
+    publisher.client.log_metric(
+        runs["x"], key := "significance/at/test/chrf/delta", 123, timestamp=1
+    )
+    assert publish(study)[1] == runs  # as the released version stored it
+    assert runs_in_mlflow(Path())["x"][0][key] == row["delta"]
     study["systems"]["at"]["decode"] = {"beam": 2}
     with Inline(study) as run:
         Watcher(run.layout.settings).update()

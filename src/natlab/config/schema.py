@@ -17,6 +17,7 @@ from natlab.errors import at_most
 from natlab.evaluation.gemba import GembaOptions
 from natlab.evaluation.lengths import LengthOptions
 from natlab.evaluation.neural import NeuralOptions
+from natlab.publish.remote import SECRET_SETTING
 from natlab.settings import Key, SettingError
 
 Settings = dict[str, Any]
@@ -140,9 +141,8 @@ class StudyEntry:
             raise ValueError("seed cannot be negative")
         if min(self.seeds, default=0) < 0 or len(set(self.seeds)) < len(self.seeds):
             raise ValueError("seeds must differ from each other, and cannot be negative")
-        if re.search(
-            r"(?i)://[^/]*:.*@|^https?://[^/]*@|[?&;](password|pwd|token)=", self.tracking_uri or ""
-        ):
+        uri = self.tracking_uri or ""
+        if re.search(r"(?i)://[^/]*:.*@|^https?://[^/]*@", uri) or re.search(SECRET_SETTING, uri):
             raise ValueError(
                 "tracking_uri holds a password, which would be saved with the results. "
                 "Give it in the environment variable MLFLOW_TRACKING_URI instead"

@@ -54,6 +54,16 @@ def relocate(database: Path, artifacts: Path, copied: bool) -> None:
                 )
 
 
+def experiments(database: Path) -> dict[str, str]:
+    """The id of each one that has runs, by its name."""
+    query = (
+        "SELECT name, CAST(experiment_id AS TEXT) FROM experiments WHERE lifecycle_stage = 'active'"
+        " AND experiment_id IN (SELECT experiment_id FROM runs) ORDER BY name"
+    )
+    with closing(sqlite3.connect(database)) as connection:
+        return dict(connection.execute(query).fetchall())
+
+
 def holds(database: Path, runs: Iterable[str]) -> bool:
     """Whether these runs are there, each with its artifacts."""
     query = "SELECT run_uuid, artifact_uri FROM runs"

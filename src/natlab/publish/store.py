@@ -1,19 +1,20 @@
 """Where MLflow keeps things: a database under results/, unless a tracking URI is given."""
 
+import logging
 import os
-import re
 import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from filelock import FileLock
 
 from natlab.errors import UserError
 from natlab.files import fingerprint, optional_json, read_json, replacing, write_json
 from natlab.layout import RESULTS
-from natlab.publish.database import holds, relocate, set_aside_if_damaged
+from natlab.publish.database import experiments, holds, relocate, set_aside_if_damaged
+from natlab.publish.remote import Impatient, bare
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -34,11 +35,6 @@ ENVIRONMENT = {
 
 def given_uri(configured: str | None) -> str | None:
     return configured or os.environ.get("MLFLOW_TRACKING_URI") or None
-
-
-def without_secrets(text: str) -> str:
-    """Error messages quote URIs, and a URI may hold a password."""
-    return re.sub(r"(?i)(password=)[^&\s]+", r"\1***", re.sub(r"://\S*@", "://***@", text))
 
 
 def _local_uri(database: Path = DATABASE) -> str:
@@ -76,7 +72,9 @@ def exists(configured: str | None) -> bool:
 
 
 def destination(configured: str | None) -> tuple[str | None, str]:
-    return given_uri(configured), owner(configured)
+    """Its hash is stored, and a weak password can be found from a hash."""
+    uri = given_uri(configured)
+    return uri and bare(uri), owner(configured)
 
 
 def _mend(configured: str | None) -> None:
@@ -105,6 +103,7 @@ def connect(configured: str | None) -> "tuple[MlflowClient, str | None]":
     """A client, and the place for a new experiment's artifacts. Hold LOCK: two processes that
     create one database at once corrupt it."""
     os.environ.update(ENVIRONMENT | dict(os.environ))
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # its warnings quote the URI
     from mlflow import MlflowClient
 
     if not exists(configured):
@@ -115,7 +114,15 @@ def connect(configured: str | None) -> "tuple[MlflowClient, str | None]":
         _mend(configured)
     uri = given_uri(configured) or _local_uri()
     served = uri.startswith(("http:", "https:", "databricks"))  # a server has its own place
-    return MlflowClient(uri), None if served else ARTIFACTS.resolve().as_uri()
+    client = (
+        MlflowClient(uri) if uri.startswith("sqlite:") else Impatient(lambda: MlflowClient(uri))
+    )
+    return cast(MlflowClient, client), None if served else ARTIFACTS.resolve().as_uri()
+
+
+def page(experiment: str, run: str = "") -> str:
+    """Of an experiment's runs or of one run, within the UI. Its front page is about traces."""
+    return f"#/experiments/{experiment}/runs{run and '/'}{run}?workflowType=machine_learning"
 
 
 def serve(port: int) -> NoReturn:
@@ -134,5 +141,9 @@ def serve(port: int) -> NoReturn:
     relocate(DATABASE, ARTIFACTS, copied=True)
     command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", _local_uri()]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    print(f"MLflow will be at http://127.0.0.1:{port}", flush=True)
+    studies = experiments(DATABASE)
+    print(f"MLflow is starting on port {port}. Each study's runs will be at:", flush=True)
+    for name, experiment in studies.items():
+        address = f"http://127.0.0.1:{port}/{page(experiment)}"
+        print(f"  {name:{max(map(len, studies))}}  {address}", flush=True)
     os.execve(sys.executable, command, ENVIRONMENT | dict(os.environ))

@@ -4,17 +4,20 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from natlab.engine.journal import select
 from natlab.errors import UserError
 from natlab.evaluation.measure import load_measures, score_rows
 from natlab.files import digest, fingerprint
 from natlab.provenance import provenance
 from natlab.publish import store
+from natlab.publish.curves import CURVES, agrees, unsent
+from natlab.publish.keys import flat, named, safe_key, scores_by_key, shown_numbers, table_numbers
+from natlab.publish.remote import in_time, without_secrets
 from natlab.publish.results import Results
 from natlab.tables import COLUMNS
 
@@ -22,29 +25,11 @@ if TYPE_CHECKING:
     from mlflow.entities import Metric, Run
 
 SYSTEM, IDENTITY, OWNER = "natlab.system", "natlab.identity", "natlab.owner"
-KEPT = "kept_checkpoints"  # the updates of those that the model is the mean of
+NOTE, NOTED = "mlflow.note.content", "natlab.sent.note"  # the description on a run's page
 MOST_RUNS = 50_000  # that one search can give
 GATHERED = ("comet", "bleurt", "gemba", "mqm_per_segment")
 COMPARING = ("significance", "seed_gaps")  # tables whose rows name a second system
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on the runs
-CURVES = {"loss": "train", "validation": "valid"}  # journal events, and their metrics' prefixes
-
-
-def safe_key(*parts: str) -> str:
-    """MLflow takes few characters in a key. Others become their codes, so keys stay distinct."""
-    unsafe = r"[^A-Za-z0-9_ .-]|^\."
-    key = "/".join(re.sub(unsafe, lambda c: f"_{ord(c[0]):x}_", part) for part in parts)
-    return key if len(key) <= 250 else f"{key[:233]}-{fingerprint(key)}"
-
-
-def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= _flat(value, f"{prefix}{name}.")
-        elif value is not None:
-            flat[safe_key(prefix + name)] = str(value)
-    return flat
 
 
 def _is_active(run: "Run") -> bool:
@@ -78,7 +63,7 @@ class Publisher:
         own = {key: entry[key] for key in ("method", "decode", "tune", "weights_from")}
         own["data"] = self.results.training_data(system)
         own["parents"] = self.results.parents(system)
-        return _flat(settings | study | own | {"sha256": facts.get("hashes")})
+        return flat(settings | study | own | {"sha256": facts.get("hashes")})
 
     def _runs(self, view: int, system: str | None = None) -> "list[Run]":
         query = f"tags.`{OWNER}` = '{self.owner}'"
@@ -101,14 +86,13 @@ class Publisher:
         """Move to MLflow's bin each run with a number that is not current, or about to be again.
         If its system's own scores stand, a new run shows them until the tables are made."""
         results = self.results
-        measures = results.measures | load_measures(results.returning)
-        held = {(s, safe_key(m, test)): round(v, 4) for s, test, m, v, _ in score_rows(measures)}
+        rows = score_rows(results.measures | load_measures(results.returning))
         # These wait for every system, so they count as current unless what they rest on changes.
         shared = tuple(f"{name}/" for name in [*COLUMNS, *GATHERED])
 
         def has_its_scores(system: str, run: "Run") -> bool:
             scores = (item for item in _numbers_of(run).items() if not item[0].startswith(shared))
-            return all(held.get((system, key)) == value for key, value in scores)
+            return dict(scores).items() <= scores_by_key(rows, system).items()
 
         gone = self._withdraw(has_its_scores)
         doubted = [f"{safe_key(table, other)}/" for table in COMPARING for other in gone]
@@ -120,15 +104,16 @@ class Publisher:
         for system in self._withdraw(has_no_doubt):
             self.everything(system)
 
-    def _run(self, system: str, fits: "Callable[[Run], bool]") -> "Run":
+    def _run(self, system: str, status: str, fits: "Callable[[Run], bool]") -> "Run":
         """The system's run. MLflow can change no parameter and take back no number or file. So a
         run that no longer `fits` goes to the bin, from where it returns if it fits again."""
         from mlflow.entities import Param, ViewType
 
-        parameters = self._parameters(system)
+        parameters, events = self._parameters(system), self.results.journals.get(system, [])
         identity, mine = fingerprint(parameters), None
         for run in sorted(self._runs(ViewType.ALL, system), key=_is_active, reverse=True):
-            if not mine and run.data.tags.get(IDENTITY) == identity and fits(run):
+            same = not mine and run.data.tags.get(IDENTITY) == identity and fits(run)
+            if same and agrees(self.client, run, events, running=status == "RUNNING"):
                 mine = run
                 if not _is_active(run):
                     self.client.restore_run(run.info.run_id)
@@ -156,32 +141,20 @@ class Publisher:
 
     def curves(self, system: str, status: str) -> "Run":
         """Of a system that is being trained. No scores come back from the bin for this."""
-        run = self._run(system, lambda run: _is_active(run) or not _numbers_of(run))
-        return self._curves(run, system, status)
+        run = self._run(system, status, lambda run: _is_active(run) or not _numbers_of(run))
+        self._curves(run, system, status)
+        if NOTED not in run.data.tags:
+            self._describe([system])
+        return run
 
-    def _curves(self, run: "Run", system: str, status: str) -> "Run":
-        from mlflow.entities import Metric
-
-        events = self.results.journals.get(system, [])
-        facts = self.results.facts(system) or provenance()
-        tags = {"mlflow.source.git.commit": facts["git_commit"], "device": facts.get("device")}
-        tags |= _flat({"version": facts["versions"], "parameters": facts.get("parameters")})
-        metrics = []
-        for kind, prefix in CURVES.items():
-            # A resumed training goes over some updates again; they have been sent.
-            sent = int(run.data.tags.get(f"natlab.sent.{kind}", 0))
-            for event in (event for event in select(events, kind) if event["update"] > sent):
-                values = {k: v for k, v in event.items() if k not in ("event", "update", "time")}
-                when, step = int(event["time"] * 1000), event["update"]
-                metrics += [Metric(safe_key(prefix, k), v, when, step) for k, v in values.items()]
-                tags[f"natlab.sent.{kind}"] = step
-        for end in select(events, "finished")[-1:] if KEPT not in run.data.tags else []:
-            # MLflow shows a metric's last point, which should be that of the model that was kept.
-            when = int(end["time"] * 1000) + 1
-            metrics.append(
-                Metric(safe_key(CURVES["validation"], "bleu"), end["bleu"], when, end["update"])
-            )
-            tags[KEPT] = end["averaged"]
+    def _curves(self, run: "Run", system: str, status: str) -> None:
+        events, facts = self.results.journals.get(system, []), self.results.facts(system)
+        code = facts if "versions" in facts else provenance()
+        metrics, tags = unsent(run, events)
+        # The UI shows the commit only beside a source.
+        tags |= {"mlflow.source.name": "natlab", "mlflow.source.type": "LOCAL"}
+        tags |= {"mlflow.source.git.commit": code["git_commit"], "device": facts.get("device")}
+        tags |= flat({"version": code["versions"], "parameters": facts.get("parameters")})
         self._log(run, metrics, tags)
         if run.info.status != status:
             if status == "RUNNING":
@@ -189,14 +162,43 @@ class Publisher:
             else:
                 ended = int(events[-1]["time"] * 1000) if events else None
                 self.client.set_terminated(run.info.run_id, status, ended)
-        return run
+
+    def _describe(self, systems: list[str]) -> None:
+        """Write on each run's page what it was made from, unless a user has written there."""
+        from mlflow.entities import ViewType
+
+        runs = {run.data.tags[SYSTEM]: run for run in self._runs(ViewType.ACTIVE_ONLY)}
+
+        def link(name: str) -> str:
+            text = re.sub(r"[*_()]", r"\\\g<0>", name)
+            run = runs.get(name)
+            return f"[{text}]({store.page(self.experiment, run.info.run_id)})" if run else text
+
+        for system in systems:
+            entry, run = self.results.systems[system], runs[system]
+            sources = {
+                "Distilled by": (entry["recipe"] or {}).get("teacher"),
+                "Weights from": entry["weights_from"],
+                "Another seed of": entry.get("repeats"),
+                **{
+                    f"Parent ({role}):": name for role, name in self.results.parents(system).items()
+                },
+            }
+            lines = [f"{label} {link(name)}." for label, name in sources.items() if name]
+            if commit := run.data.tags.get("mlflow.source.git.commit"):
+                lines.append(f"Commit `{commit}`.")
+            note, old = " ".join(lines) or "Made by natlab.", run.data.tags.get(NOTE)
+            if old in (None, note) or fingerprint(old) == run.data.tags.get(NOTED):
+                self._log(run, [], {NOTE: note, NOTED: fingerprint(note)})
 
     def study(self) -> dict[str, str]:
         """Make the experiment show what is current, and nothing else. Returns each run's id."""
         results, translated = self.results, dict(self.results.translated)
         shown = [s for s in results.systems if s in translated or results.journals.get(s)]
         self._withdraw(lambda system, run: system in shown)
-        return {system: self.everything(system) for system in shown}
+        runs = {system: self.everything(system) for system in shown}
+        self._describe(shown)
+        return runs
 
     def _files(self, system: str, tests: list[str]) -> dict[str, list[Path]]:
         """By the artifacts' folder."""
@@ -204,6 +206,7 @@ class Publisher:
         return {
             "": list(filter(Path.exists, [self.layout.report, self.layout.settings])),
             "tables": list(filter(has, map(self.layout.table, self.results.study["tables"]))),
+            "export": sorted(self.layout.export.glob("[!.]*")),
             "translations": list(map(own.translation, tests)),
             "model": sorted(own.model.glob("[!.]*")) if has(own.model) else [],
         }
@@ -212,13 +215,23 @@ class Publisher:
         found = self.client.list_artifacts(run.info.run_id, folder or None)
         return {Path(artifact.path).name for artifact in found if not artifact.is_dir}
 
+    def _remove_exports(self, run: "Run", names: set[str]) -> None:
+        """Which tables and plots there are depends on all systems, and is no reason for a new run.
+        The client cannot delete a file, but the interface of MLflow's artifact plugins can."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        for name in names:
+            files = get_artifact_repository(run.info.artifact_uri, self.client.tracking_uri)
+            in_time(partial(files.delete_artifacts, f"export/{name}"))
+
     def everything(self, system: str) -> str:
         """Curves, scores and artifacts. Returns the run's id."""
         from mlflow.entities import Metric
 
         tests = [test for name, test in self.results.translated if name == system]
-        scores, groups = dict(self._scores(system)), self._files(system, tests)
-        numbers = scores | dict(self._numbers(system))
+        scores, groups = scores_by_key(self.results.score_rows, system), self._files(system, tests)
+        shown = shown_numbers(self.results, system)
+        numbers = dict(table_numbers(self.results, system)) | scores | shown
 
         def fits(run: "Run") -> bool:
             logged, names = _numbers_of(run), {k: {f.name for f in v} for k, v in groups.items()}
@@ -229,13 +242,18 @@ class Publisher:
             )
 
         status = self.results.run_status(system, ended=True)
-        run, now = self._curves(self._run(system, fits), system, status), int(time.time() * 1000)
-        metrics = [Metric(k, v, now, 0) for k, v in numbers.items() if run.data.metrics.get(k) != v]
-        tags = _flat({"tuned": self.results.tuning(system)})
-        tags |= {safe_key("sha256", test): digest(self.layout.test(test)) for test in tests}
-        for name, test, metric, _, signature in self.results.score_rows:
-            if name == system and metric in self.results.study["metrics"]:
-                tags[safe_key("signature", metric, test)] = signature
+        run, now = self._run(system, status, fits), int(time.time() * 1000)
+        self._curves(run, system, status)
+        due = shown | {key: numbers[key] for key in _numbers_of(run)}
+        metrics = [Metric(k, v, now, 0) for k, v in due.items() if run.data.metrics.get(k) != v]
+        tags = flat({"tuned": self.results.tuning(system)})
+        tags |= named({("sha256", test): digest(self.layout.test(test)) for test in tests})
+        tags |= named({
+            ("signature", metric, test): signature
+            for name, test, metric, _, signature in self.results.score_rows
+            if name == system and metric in self.results.study["metrics"]
+        })  # fmt: skip
+        self._remove_exports(run, self._stored(run, "export") - {f.name for f in groups["export"]})
         for folder, files in groups.items():
             key = f"natlab.sent.{folder or 'report'}"
             tags[key] = fingerprint([(file.name, digest(file)) for file in files])
@@ -245,22 +263,6 @@ class Publisher:
         self._log(run, metrics, tags)
         return str(run.info.run_id)
 
-    def _scores(self, system: str) -> Iterator[tuple[str, float]]:
-        for (name, test, metric), value in self.results.scores.items():
-            if name == system:
-                yield safe_key(metric, test), round(value, 4)
-
-    def _numbers(self, system: str) -> Iterator[tuple[str, float]]:
-        """Each number of the tables, as `table/what its row is about/column`."""
-        for table in set(self.results.study["tables"]) - {"scores"}:
-            labels, columns, _ = COLUMNS[table]
-            for row in self.results.table(table, system=system):
-                # Beyond the scores, repetition would multiply the keys tenfold; it is in the files.
-                if not row.get("metric", "").startswith("repeat_"):
-                    about = [row[label] for label in labels if label != "system"]
-                    values = ((c, row[c]) for c in columns if row[c] is not None)
-                    yield from ((safe_key(table, *about, c), value) for c, value in values)
-
 
 @contextmanager
 def publishing(results: Results) -> Iterator[Publisher]:
@@ -268,7 +270,8 @@ def publishing(results: Results) -> Iterator[Publisher]:
         try:
             yield Publisher(results)
         except Exception as error:  # MLflow passes on whatever its database or HTTP layer raises
-            reason = store.without_secrets(" ".join(str(error).split()))[:400]
+            uri = store.given_uri(results.study["tracking_uri"]) or ""
+            reason = " ".join(without_secrets(str(error), uri).split())[:400]
             raise UserError(
                 f"Could not publish to MLflow: {reason}. The results are safe in "
                 f"{results.layout.root}; the same command publishes them later."

@@ -34,6 +34,7 @@ class Report(Job):
 class Publish(Job):
     """Copy everything to MLflow."""
 
+    revision = 2
     restores = False
     report: Path
     to: str  # a hash, since the URI may hold a password
