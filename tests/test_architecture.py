@@ -17,6 +17,7 @@ ORDER = [
     "api",
     "exporters",
     "origin",
+    "frames",
     "driver",
     "jobs",
     "config",

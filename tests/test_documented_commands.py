@@ -61,6 +61,7 @@ def test_natlab_knows_the_command_and_its_options(words, monkeypatch):
             cli._parser().parse_args(words)
     else:  # prose may leave the model out
         words += ("--to", "onnx", "A", "B") * (words == ("export",))
+        words += ("--reference", "A", "B") * (words == ("compare",))
         bare = words[0] == "translate" and all(word[0] == "-" for word in words[1:2])
         assert cli._parser().parse_args([words[0], *["MODEL_DIR"] * bare, *words[1:]]).command
 

@@ -5,6 +5,7 @@ import os
 TYPE_CHECKING = False  # every job starts here, and `typing` is slow to import
 if TYPE_CHECKING:
     from natlab.api import Model
+    from natlab.frames import Tables
 
 
 def load(
@@ -24,3 +25,12 @@ def load(
     from natlab.api import open_model
 
     return open_model(folder, device, precision, shortlist, eager, trust_code)
+
+
+def results(folder: str | os.PathLike[str]) -> "Tables":
+    """Read the tables in a study's folder, such as results/news, as pandas DataFrames."""
+    from pathlib import Path
+
+    from natlab.frames import Tables
+
+    return Tables(Path(folder).expanduser().resolve())

@@ -78,6 +78,31 @@ def export(arguments: argparse.Namespace) -> None:
         raise UserError(f"Cannot write {folder}: {error.strerror}.") from None
 
 
+def _show(text: str) -> None:
+    """Whatever the terminal's encoding."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding), flush=True)
+
+
+def compare(arguments: argparse.Namespace) -> None:
+    from natlab.commands.compare import Comparison
+
+    _show(Comparison(**{k: v for k, v in vars(arguments).items() if k != "command"}).run())
+
+
+def status(arguments: argparse.Namespace) -> None:
+    from natlab.commands.status import status_of
+
+    _show(status_of(study_file(arguments.config)))
+
+
+def clean(arguments: argparse.Namespace) -> None:
+    from natlab.commands.clean import cleaning
+
+    for line in cleaning(study_file(arguments.config), delete=arguments.yes):
+        _show(line)
+
+
 def report(arguments: argparse.Namespace) -> None:
     from natlab.driver.unfinished import report_now
 
@@ -101,6 +126,30 @@ def _add_model(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_comparison(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("outputs", nargs="+", type=Path, metavar="OUTPUT", help="the first is the baseline")
+    add(
+        "--reference",
+        dest="references",
+        required=True,
+        action="append",
+        type=Path,
+        metavar="F",
+        help="repeat it for further references",
+    )
+    add("--source", type=Path, metavar="F", help="to find lines that only copy it")
+    add("--language", metavar="L", help="the reference's, such as de; by default it is identified")
+    add(
+        "--metric",
+        dest="metrics",
+        action="append",
+        metavar="M",
+        help="a name or a .py file, in place of bleu and chrf; repeat it for several",
+    )
+    add("--report", type=Path, metavar="F", help="write the report to this .html file")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="natlab", description="Compare non-autoregressive with autoregressive translation."
@@ -114,7 +163,21 @@ def _parser() -> argparse.ArgumentParser:
         usage="natlab run [CONFIG] [snakemake options]",
         description="Run a study, into ./results. Further options go to Snakemake: try -n.",
     )
-    command.add_argument("config", nargs="?", help="a YAML file, or the name of a shipped study")
+    config = "a YAML file, or the name of a shipped study"
+    command.add_argument("config", nargs="?", help=config)
+
+    command = commands.add_parser("status", help="say how far each system of a study is")
+    command.set_defaults(command=status)
+    command.add_argument("config", nargs="?", default="default", metavar="CONFIG", help=config)
+
+    command = commands.add_parser("clean", help="list or delete what a study no longer uses")
+    command.set_defaults(command=clean)
+    command.add_argument("config", nargs="?", default="default", metavar="CONFIG", help=config)
+    command.add_argument("--yes", action="store_true", help="delete it")
+
+    command = commands.add_parser("compare", help="score and compare output files, with no study")
+    command.set_defaults(command=compare)
+    _add_comparison(command)
 
     command = commands.add_parser("translate", help="translate standard input, line by line")
     command.set_defaults(command=translate)

@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and naming things by their content."""
 
 import errno
+import fcntl
 import hashlib
 import json
 import os
@@ -23,6 +24,21 @@ def remove(path: Path) -> None:
     """A file, a link or a folder, if it is there."""
     shutil.rmtree(path, ignore_errors=True)
     path.unlink(missing_ok=True)
+
+
+def discard(path: Path) -> None:
+    """Delete it so that a kill cannot leave half a folder under its name."""
+    remove(path.rename(_partial(path)))
+
+
+def is_locked(path: Path) -> bool:
+    """Whether someone holds a `FileLock` on it. Trying that lock would write to the file."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (FileNotFoundError, BlockingIOError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def put_in_place(written: Path, path: Path) -> None:

@@ -20,7 +20,7 @@ _kinds: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 class SettingError(UserError):
     def __init__(self, key: Key, problem: str) -> None:
         super().__init__(f"{'.'.join(map(str, key))}: {problem}" if key else problem)
-        self.key = key
+        self.key, self.problem = key, problem
 
 
 @cache

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 import pytest
+from history import Project, runs_in_mlflow
 from inline import Inline, made
 from studies import ROOT
 
@@ -73,6 +74,23 @@ def test_an_edit_scores_again_with_that_metric_alone_and_a_comment_does_not(stud
         assert {name.split("/")[0] for name in run.ran} == {"own_score", "scores"}
         rows = read_table(run.layout.table("scores"))
         assert next(r["value"] for r in rows if r["metric"] == "unmatched") == 0.625 * scale
+
+
+@pytest.mark.slow
+def test_it_reaches_the_seeds_the_report_and_mlflow_and_an_edit_trains_nothing(study, monkeypatch):
+    monkeypatch.setattr("natlab.engine.device._tune_cpu", lambda: None)  # it outlasts a test
+    study = Project(Path.cwd()).study | {"seeds": [1, 2], "metrics": ["unmatched.py", "chrf"]}
+    layout = made(study, "results/tiny/mlflow.json").layout
+    results = Results(layout.settings)
+    scores = [value for key, value in results.scores.items() if key[2] == "unmatched"]
+    (row,) = results.table("seeds", metric="unmatched")
+    assert len(scores) == 2 and row["mean"] == pytest.approx(fmean(scores), abs=1e-4)
+    assert "unmatched" in layout.report.read_text("utf-8")
+    assert any("unmatched" in table.read_text("utf-8") for table in layout.export.glob("*.tex"))
+    assert runs_in_mlflow(Path())["at"][0]["unmatched/test"] == round(scores[0], 4)
+    Path("unmatched.py").write_text(EXAMPLE.replace("100", "1"))
+    rules = {name.split("/")[0] for name in made(study).ran}
+    assert "own_score" in rules and rules.isdisjoint({"train", "translate", "score"})
 
 
 def test_an_edit_during_a_run_is_not_stored_as_the_earlier_code(study):

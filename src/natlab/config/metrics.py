@@ -30,7 +30,7 @@ def _own(name: str, others: list[str], key: Key) -> OwnMetric:
 
 def listed_metrics(entries: list[str]) -> tuple[list[str], dict[str, OwnMetric]]:
     """Every metric's name, in order, and those that are the user's own."""
-    names, own = {}, dict[str, OwnMetric]()
+    names, own = dict[str, str](), dict[str, OwnMetric]()
     for index, entry in enumerate(entries):
         if entry.endswith(".py") and entry not in names:
             own[Path(entry).stem] = _own(entry, list(own), ("metrics", index))

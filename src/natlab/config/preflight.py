@@ -7,6 +7,7 @@ A rule cannot be this gate. As a plain input it would rerun training for each ne
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import cast, get_args
 
 from natlab.config.plan import Plan
 from natlab.config.study import Study
@@ -16,7 +17,7 @@ from natlab.data.sets import TextSet
 from natlab.errors import UserError
 from natlab.evaluation.cter import Compounds
 from natlab.evaluation.gemba import check_gemba
-from natlab.evaluation.neural import check_neural, neural_scores
+from natlab.evaluation.neural import Metric, check_neural, neural_scores
 from natlab.files import fingerprint, write_json
 from natlab.layout import SCORE_CACHE, TRAIN
 from natlab.ledger import content
@@ -62,9 +63,9 @@ def preflight(plan: Plan, fetch_models: bool = False) -> None:
         try:
             if metric == "gemba" and entry.gemba:
                 check_gemba(entry.gemba)
-            elif metric == "comet" or metric == "bleurt":
-                check_neural(metric, getattr(entry, metric))
+            elif metric in get_args(Metric):
+                check_neural(neural := cast(Metric, metric), getattr(entry, metric))
                 if fetch_models:
-                    neural_scores(metric, [], getattr(entry, metric), SCORE_CACHE, "cpu")
+                    neural_scores(neural, [], getattr(entry, metric), SCORE_CACHE, "cpu")
         except UserError as error:
             print(f"natlab: {metric} will fail. {error}", file=sys.stderr)

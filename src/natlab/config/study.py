@@ -18,21 +18,21 @@ from natlab.data.codec import Languages
 from natlab.data.parts import Part, has_reference, has_source
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError
-from natlab.layout import TRAIN, Layout
+from natlab.layout import RESULTS, TRAIN, Layout
 from natlab.parts.shape import ModelOptions
 from natlab.settings import Key, SettingError, checked
 from natlab.spelling import frozen, thawed
 
 
 class Study:
-    def __init__(self, values: Any) -> None:
+    def __init__(self, values: Any, results: Path = RESULTS) -> None:
         self.values, values = frozen(values), thawed(values)
         self.entry = entry = checked(StudyEntry, _over_preset(values))
         check_names([entry.name], ("name",))
         check_names(entry.tests, ("tests",))
         checked(ModelOptions, entry.model, ("model",))
         checked(TrainingOptions, entry.training, ("training",))
-        self.layout = Layout(entry.name)
+        self.layout = Layout(entry.name, results)
         self.languages = Languages(
             source=entry.source.lower(), target=entry.target.lower(), text=entry.text
         )

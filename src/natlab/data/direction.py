@@ -15,6 +15,12 @@ def _sample(lines: list[str]) -> list[str]:
     return written[:: len(written) // SAMPLE + 1]
 
 
+def likeliest_language(lines: list[str]) -> str:
+    """A code. The identifier often takes Mandarin for another variety of Chinese."""
+    seen = str(identifier().model.classify(" ".join(_sample(lines)))[0])
+    return "zh" if family(seen) == "zh" else seen
+
+
 def _is_in(lines: list[str], theirs: str, own: str) -> bool:
     """Whether most lines are in the language `theirs`, and hardly any could be in `own`."""
     if not (lines and is_real(theirs) and is_real(own)) or family(theirs) == family(own):
@@ -66,7 +72,7 @@ def check_languages(name: str, text: TextSet, languages: Languages) -> list[str]
         )
     spaced = not is_unspaced(target) and not languages.text.tokenised
     if spaced and any(map(_lacks_spaces, references)):
-        seen = identifier().model.classify(" ".join(references[0]))[0]
+        seen = likeliest_language(references[0])
         raise UserError(
             f"{name} has a reference with no spaces between its words, but `target: {target}` "
             f"says that it has them, so BLEU would take each clause for a word. It looks like "

@@ -132,7 +132,7 @@ class Run:
         check_writable(RESULTS, self.layout.root)
         self.lock = FileLock(self.layout.lock, thread_local=False)
         try:
-            self.lock.acquire(blocking=False)
+            self.lock.acquire(timeout=1)  # `natlab status` holds it for an instant
         except Timeout:
             _stop(f"another run is working in {self.layout.root}. Wait for it, or stop it.")
         cancel_left_over(self.layout.submitted)

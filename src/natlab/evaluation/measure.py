@@ -73,7 +73,7 @@ def save_measures(path: Path, measures: Mapping[Key, Measured]) -> None:
 
 
 def load_measures(paths: Iterable[Path]) -> dict[Key, Measured]:
-    measures = {}
+    measures: dict[Key, Measured] = {}
     for path in paths:
         with np.load(path) as file:
             stored = json.loads(str(file["index"]))

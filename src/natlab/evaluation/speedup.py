@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from scipy.special import stdtrit
-
 NOISY = 1.1  # a speed-up whose interval reaches further than this factor should not be quoted
 
 
@@ -17,6 +15,8 @@ class Speedup(NamedTuple):
     @classmethod
     def of(cls, ours: Sequence[float], theirs: Sequence[float]) -> "Speedup":
         """From the seconds of the same rounds: a t interval for the mean log ratio."""
+        from scipy.special import stdtrit  # it is slow to import
+
         logs = [math.log(other / own) for own, other in zip(ours, theirs, strict=True)]
         error = stdev(logs) / math.sqrt(len(logs))
         return cls(math.exp(fmean(logs)), math.exp(stdtrit(len(logs) - 1, 0.975) * error))

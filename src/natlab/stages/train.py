@@ -28,7 +28,7 @@ from natlab.stages.base import Incidental, Job, Output, defaults
 from natlab.stages.choice import MethodChoice
 from natlab.stages.encode import CodecFiles
 from natlab.stages.gpus import claim_cards
-from natlab.stages.trainings import Stored, flat, stored_trainings
+from natlab.stages.trainings import LOCK, Stored, flat, stored_trainings
 
 
 def weights_of(parents: dict[str, Path]) -> dict[str, str]:
@@ -106,7 +106,7 @@ class Train(Job):
         folder = self.folder(hashes, stored)
         folder.mkdir(parents=True, exist_ok=True)
         self.show(folder)
-        with FileLock(folder / "lock"):
+        with FileLock(folder / LOCK):
             remove_partials(folder)
             if found := self.finished(folder, hashes):
                 logging.info(f"Trained before: {found}")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from natlab.engine import journal
 from natlab.files import optional_json
 
+LOCK = "lock"  # held while a job works in the folder
 CODE = "code.json"  # the hash of a user's method, where the journal has it in an older form
 
 
