@@ -5,6 +5,7 @@ from pathlib import Path
 
 from natlab.driver import Run
 from natlab.files import remove
+from natlab.jobs import makers_of
 from natlab.stages.job import name_of, run_job
 
 
@@ -16,7 +17,7 @@ class Inline(Run):
             Path(file).write_text(json.dumps(study))
         super().__init__([Path(file)], {}, "driver")
         self.prepare(gpu=False)
-        self.makers = {path: task for task in self.tasks for path in task.step.outputs}
+        self.makers = makers_of(self.tasks)
         self.done, self.ran = {}, []
 
     def watch(self):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from natlab import doctor
 from natlab.commands import study_file
 from natlab.errors import UserError
+from natlab.files import replacing, show
 
 if TYPE_CHECKING:
     from natlab.engine.translate import Translator
@@ -61,8 +62,6 @@ def translate(arguments: argparse.Namespace) -> None:
 
 
 def export(arguments: argparse.Namespace) -> None:
-    from natlab.files import replacing
-
     folder = arguments.folder
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder. Name a new one.")
@@ -78,29 +77,23 @@ def export(arguments: argparse.Namespace) -> None:
         raise UserError(f"Cannot write {folder}: {error.strerror}.") from None
 
 
-def _show(text: str) -> None:
-    """Whatever the terminal's encoding."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding), flush=True)
-
-
 def compare(arguments: argparse.Namespace) -> None:
     from natlab.commands.compare import Comparison
 
-    _show(Comparison(**{k: v for k, v in vars(arguments).items() if k != "command"}).run())
+    show(Comparison(**{k: v for k, v in vars(arguments).items() if k != "command"}).run())
 
 
 def status(arguments: argparse.Namespace) -> None:
     from natlab.commands.status import status_of
 
-    _show(status_of(study_file(arguments.config)))
+    show(status_of(study_file(arguments.config)))
 
 
 def clean(arguments: argparse.Namespace) -> None:
     from natlab.commands.clean import cleaning
 
     for line in cleaning(study_file(arguments.config), delete=arguments.yes):
-        _show(line)
+        show(line)
 
 
 def report(arguments: argparse.Namespace) -> None:

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
@@ -105,6 +106,12 @@ def writing(path: Path) -> Iterator[TextIO]:
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     with writing(path) as file:
         file.writelines(f"{line}\n" for line in lines)
+
+
+def show(text: str) -> None:
+    """Print it, whatever the terminal's encoding."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding), flush=True)
 
 
 def write_json(path: Path, value: Any) -> None:

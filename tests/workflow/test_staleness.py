@@ -65,6 +65,16 @@ def save(name, pairs):
     return text(name)
 
 
+def test_a_run_for_one_file_brings_back_the_other_results_that_it_proves_right(study):
+    corpus, scores = Path(study["train"]["source"]), RESULTS / "scores.tsv"
+    corpus.write_bytes(corpus.read_bytes().replace(b"\n", b"\r\n"))
+    before = scores.read_bytes()
+    with Inline(study) as run:
+        assert run.make(run.layout.corpus("train").filtered) and not scores.exists()
+        run.bring_back()
+    assert scores.read_bytes() == before and made(study).ran == []
+
+
 def test_a_copy_goes_on_from_where_it_was_wherever_its_texts_lie(study):
     Path("texts").rename("elsewhere")
     for entry in (study["train"], study["valid"], study["tests"]["test"]):

@@ -19,6 +19,10 @@ DATA_SETTINGS = ("preset", "source", "target", "bpe")
 SHOWN = 3  # reasons for one system
 
 
+def _settings_changed(job: Train, earlier: Stored) -> list[str]:
+    return [change(key, *values) for key, values in job.changes(earlier.settings).items()]
+
+
 class Reasons:
     def __init__(self, forecast: Forecast) -> None:
         self.forecast, self.known = forecast, dict[Task, list[str]]()
@@ -40,29 +44,38 @@ class Reasons:
         return next(filter(None, chain(stored, (own for _, own in job.own_models()))), None)
 
     def _training(self, task: Task) -> list[str]:
-        forecast, job = self.forecast, task.job
-        assert isinstance(job, Train)
-        if folder := forecast.folder(task):
-            if job.finished(folder, forecast.hashes(task)):
-                return []
-            if (folder / "last.safetensors").exists():
-                return ["resumed"]
-        alike = [s for s in forecast.stored if s.model.exists() and not job.changes(s.settings)]
-        if not folder and alike and forecast.outputs(task):
+        assert isinstance(task.job, Train)
+        folder = self.forecast.folder(task)
+        return (
+            self._with_data(task, task.job, folder) if folder else self._before_data(task, task.job)
+        )
+
+    def _with_data(self, task: Task, job: Train, folder: Path) -> list[str]:
+        """Its data and parents are there, so its place in the store is known."""
+        now = self.forecast.hashes(task)
+        if job.finished(folder, now):
+            return []
+        if (folder / "last.safetensors").exists():
+            return ["resumed"]
+        if not (earlier := self._earlier(job)):
+            return ["new"]
+        changed = (key for key in now if now[key] != earlier.hashes.get(key))
+        data = [f"{HASHES.get(key, f'its {key} parent')} changed" for key in changed]
+        return _settings_changed(job, earlier) + data or [AGAIN]
+
+    def _before_data(self, task: Task, job: Train) -> list[str]:
+        """Its data or a parent is yet to be made, and may come out as it was."""
+        alike = any(s.model.exists() and not job.changes(s.settings) for s in self.forecast.stored)
+        if alike and self.forecast.outputs(task):
             return []
         if not (earlier := self._earlier(job)):
             return ["new"]
-        reasons = [change(key, *values) for key, values in job.changes(earlier.settings).items()]
-        if folder:
-            now = forecast.hashes(task)
-            changed = [key for key in now if now[key] != earlier.hashes.get(key)]
-            reasons += [f"{HASHES.get(key, f'its {key} parent')} changed" for key in changed]
-            return reasons or [AGAIN]
-        upstream = self._upstream(task)
+        reasons, upstream = _settings_changed(job, earlier), self._upstream(task)
+        certain = [reason for reason in upstream if reason != UNSURE]
         if reasons and not alike:
-            return reasons + [reason for reason in upstream if reason != UNSURE]
+            return reasons + certain
         if upstream != [UNSURE]:
-            return reasons + ([r for r in upstream if r != UNSURE] or ["its data changed"])
+            return reasons + (certain or ["its data changed"])
         if reasons or earlier.model.exists() or any(job.own_models()):
             return [UNSURE]
         return ["resumed" if (earlier.folder / "last.safetensors").exists() else AGAIN]

@@ -18,7 +18,7 @@ def catch_up(forecast: Forecast) -> None:
 
     def is_quick(task: Task) -> bool:
         if isinstance(job := task.job, Train):
-            hashes = job.hashes()
+            hashes = forecast.hashes(task)
             return bool(job.finished(job.folder(hashes, forecast.stored), hashes))
         return isinstance(job, HeldOut)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from natlab.errors import UserError
 from natlab.files import fingerprint, optional_json
-from natlab.jobs import Task
+from natlab.jobs import Task, makers_of
 from natlab.layout import Layout
 from natlab.ledger import Hashes, Ledger, content
 from natlab.stages.held_out import HeldOut
@@ -21,7 +21,7 @@ class Forecast:
     def __init__(self, layout: Layout, tasks: list[Task]) -> None:
         self.layout, self.tasks = layout, tasks
         self.ledger = Ledger(layout, (task.step for task in tasks))
-        self.makers = {path: task for task in tasks for path in task.step.outputs}
+        self.makers = makers_of(tasks)
         self.stale = [task for task in tasks if not self.ledger.is_current(task.step)]
         self._outputs: dict[Task, Hashes | None] = {}
         self._hashes: dict[Task, dict[str, str]] = {}

@@ -8,14 +8,14 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
 from natlab.driver.run import Run
-from natlab.jobs import Task
+from natlab.jobs import Task, makers_of
 
 
 class Rules:
     def __init__(self, run: Run, asked: Callable[[], Any]) -> None:
         """`asked` gives Snakemake's `DAGSettings`, once the Snakefile has been read."""
         self.run, self.asked = run, asked
-        self.makers = {path: task for task in run.tasks for path in task.step.outputs}
+        self.makers = makers_of(run.tasks)
         self.by_name = {task.step.name: task for task in run.tasks}
         self.by_rule: dict[str, list[Task]] = {}
         for task in run.tasks:

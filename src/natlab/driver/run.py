@@ -26,7 +26,7 @@ from natlab.driver.slurm import cancel_left_over
 from natlab.driver.unfinished import write_what_has_finished
 from natlab.driver.upgrade import upgrade
 from natlab.errors import UserError
-from natlab.files import check_writable, fingerprint, remove_partials, write_lines
+from natlab.files import check_writable, fingerprint, remove_partials, show, write_lines
 from natlab.jobs import check_inputs, tasks_of
 from natlab.last_run import LastRun
 from natlab.layout import RESULTS, Layout
@@ -161,9 +161,16 @@ class Run:
             self.bars.jobs = record.__dict__["done"], record.__dict__["total"]
         return not counts
 
+    def bring_back(self) -> None:
+        """After a run for some files only: the other results that its jobs have proved right."""
+        if not self.layout.published.exists():
+            catch_up(Forecast(self.layout, self.tasks))
+
     def end(self, failed: bool) -> None:
         self.helpers.close()
         self.bars.stop()
+        if not failed:
+            self.bring_back()
         if short := failed and not Results(self.layout.settings).has(self.layout.report):
             judges = not (self.stopping.asked or self.on_cluster)
             with suppress(OSError):  # a full disk has been reported by the job that met it
@@ -173,9 +180,7 @@ class Run:
         self.watcher.kill()
         results = Results(self.layout.settings)
         if self.layout.report.exists():
-            text = f"\n{summary(results)}\n\nReport: {self.layout.report}"
-            encoding = sys.stdout.encoding
-            print(text.encode(encoding, "replace").decode(encoding), flush=True)
+            show(f"\n{summary(results)}\n\nReport: {self.layout.report}")
         failures = results.failures if failed else {}
         for message in dict.fromkeys(failures.values()):
             logs = "".join(f"\n  Log: {log}" for log in failures if failures[log] == message)

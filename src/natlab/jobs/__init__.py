@@ -8,10 +8,10 @@ from natlab.config import Plan, Study
 from natlab.data.parts import files_of
 from natlab.errors import UserError
 from natlab.jobs import data, measurements, systems, tables
-from natlab.jobs.task import Task
+from natlab.jobs.task import Task, makers_of
 from natlab.layout import RESULTS
 
-__all__ = ["Task", "check_inputs", "tasks_of"]
+__all__ = ["Task", "check_inputs", "makers_of", "tasks_of"]
 
 
 def tasks_of(plan: Plan, gpu: bool, server: str) -> list[Task]:
@@ -32,8 +32,7 @@ def check_inputs(study: Study, tasks: list[Task]) -> None:
     files = [*chain(*map(files_of, parts)), study.codes]
     for system in study.systems.values():
         files += [system.trained, *(given.file for given in system.outputs.values())]
-    written = {path for task in tasks for path in task.step.outputs}
-    written |= {study.layout.system(name).best for name in study.recipes}
+    written = {*makers_of(tasks), *(study.layout.system(name).best for name in study.recipes)}
     for file in map(Path, filter(None, files)):
         linked = RESULTS / os.path.relpath(file.resolve(), RESULTS.resolve())
         forms = [Path(os.path.relpath(file)), linked]
