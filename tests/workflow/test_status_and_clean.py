@@ -3,7 +3,9 @@
 import json
 import re
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
+from signal import SIGTERM
 
 import pytest
 from filelock import FileLock
@@ -14,7 +16,7 @@ from natlab.commands.clean import cleaning
 from natlab.commands.status import status_of
 from natlab.engine.journal import Journal
 from natlab.engine.train import Trainer
-from natlab.errors import UserError
+from natlab.errors import Interrupted, UserError
 from natlab.files import digest, read_json, write_lines
 
 FILE, STORE = Path("study.yaml"), RESULTS / "store/training"
@@ -108,7 +110,7 @@ def test_during_a_training_status_has_its_eta_and_clean_spares_it(study, monkeyp
             unused(delete=True)
         seen["refused"] = old.exists()
         notes.write("interrupted", 40)
-        raise UserError("Stopped.")
+        raise Interrupted("Stopped at update 40.")
 
     monkeypatch.setattr(Trainer, "run", halfway)
     with Inline(study) as run:
@@ -116,7 +118,16 @@ def test_during_a_training_status_has_its_eta_and_clean_spares_it(study, monkeyp
     assert re.fullmatch(r"running .* 40/100 ETA 02:00, loss 2.50", seen["at"])
     assert (seen["kd"], seen["x"]) == ("waiting for train/at", "done")
     assert seen["refused"] and training("at") not in seen["listed"]
-    assert status(study)["at"] == "waiting stopped at update 40 of 100"
+
+
+def test_a_training_that_a_signal_stopped_has_not_failed(study, monkeypatch):
+    study["training"]["lr"] = 0.01
+    monkeypatch.setattr("natlab.engine.train._noting_signals", lambda: nullcontext([SIGTERM]))
+    with Inline(study) as run:
+        assert not run.make(RESULTS / "systems/at/model")
+    found = status()
+    assert found["at"] == "waiting stopped at update 1 of 4"
+    assert found["kd"] == "waiting for the next run"
 
 
 def test_clean_deletes_only_when_told_and_the_study_then_needs_no_job(study):
@@ -144,6 +155,8 @@ def test_clean_keeps_what_a_run_that_stopped_early_may_come_back_to(study, chang
     with Inline(study):
         pass
     assert {path for path in unused() if "aside" not in path.parts} == {RESULTS / "systems/kd"}
+    study["training"]["lr"] = 0.01  # its jobs may still be in a cluster's queue
+    assert not any(STORE in path.parents for path in unused(study))
 
 
 def test_clean_keeps_what_another_study_or_a_job_left_behind_still_uses(study):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -111,6 +112,9 @@ class Leftovers:
             raise UserError(f"It is not known what {self.layout.root} needs. Run the study first.")
         studies = [study, *([load_study(file, last.overrides)] if last.overrides else [])]
         self.edited = canonical(studies[-1].values) != canonical(last.study)
+        if self.edited:  # a cluster may still hold jobs of the study as it was
+            with suppress(UserError):  # its files may be gone, and then those jobs cannot start
+                studies.append(Study(last.study))
         needed = {path for one in studies for path in _needed_by(one, last)}
         needed.update(_needed_by_runs(self.layout))
         if self.edited or last.overrides:  # the latest run's shards cannot be told from the rest

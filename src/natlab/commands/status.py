@@ -27,6 +27,7 @@ from natlab.stages.trainings import LOCK
 State = tuple[str, str]  # one of the five words below, and what more there is to say
 DONE, RUNNING, FAILED, STALE, WAITING = "done", "running", "failed", "out of date", "waiting"
 REST = "(study)"  # the row of the jobs that are no system's; a system cannot have this name
+STOPPED = "Stopped"  # begins the error of a training that saved itself at a signal
 SHOWN = 3  # reasons or jobs in a row
 
 
@@ -70,10 +71,8 @@ class Progress:
             return RUNNING, progress_line("training", events, columns=72) or "training"
         if changes := [change for job in jobs for change in self.unmade[job]]:
             return STALE, _few(changes, "; ")
-        stopped = unfinished and events[-1]["event"] == "interrupted"
-        for log in (log for log in map(self.layout.log, jobs) if log in self.errors):
-            if not stopped:
-                return FAILED, f"{self.errors[log]} Log: {log}"
+        for log in map(self.layout.log, filter(self._has_failed, jobs)):
+            return FAILED, f"{self.errors[log]} Log: {log}"
         if started := list(filter(self._is_running, jobs)):
             return RUNNING, _few(started)
         if unfinished:
@@ -82,6 +81,9 @@ class Progress:
                 f"stopped at update {events[-1]['update']:,} of {events[0]['updates']:,}",
             )
         return WAITING, self._awaited(jobs)
+
+    def _has_failed(self, job: str) -> bool:
+        return not self.errors.get(self.layout.log(job), STOPPED).startswith(STOPPED)
 
     def _is_running(self, job: str) -> bool:
         """A run puts the old logs of its jobs aside."""
@@ -96,7 +98,7 @@ class Progress:
 
     def _awaited(self, jobs: list[str]) -> str:
         causes = [cause for job in jobs for cause in self.causes(job) if cause not in jobs]
-        if failed := [cause for cause in causes if self.layout.log(cause) in self.errors]:
+        if failed := list(filter(self._has_failed, causes)):
             return f"for {_few(failed)}, which failed"
         if not self.running:
             return "for the next run"
