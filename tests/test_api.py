@@ -191,10 +191,10 @@ import natlab.data.read, natlab.engine.train
 from pathlib import Path
 from natlab.engine.device import choose_runtime
 from natlab.engine.options import InferenceOptions
-from natlab.engine.translate import open_translator
+from natlab.translators import load_folder
 for folder in map(Path, sys.argv[1:]):
-    translator = open_translator(folder, {}, InferenceOptions(), choose_runtime("cpu", False))
-    assert next(translator(["a b c"])).text
+    loaded = load_folder(folder, InferenceOptions(), choose_runtime("cpu", False))
+    assert next(loaded.translator({})(["a b c"])).text
 """
     with_bytes(tmp_path, "exact")
     folders = tmp_path / "model", saved(half_trained, "moses")

@@ -24,6 +24,8 @@ ORDER = [
     "stages",
     "publish",
     "evaluation",
+    "translators",
+    "pretrained",
     "tables",
     "settings",
     "spelling",

@@ -17,6 +17,7 @@ OUTPUTS = {
     "noisy_set": [directory(L.test("{test}"))],
     "import_outputs": [SYSTEM.translation("{test}")],
     "import_model": [directory(SYSTEM.model)],
+    "import_pretrained": [directory(SYSTEM.model)],
     # From raw training text to token shards
     "split": [
         *(CORPUS.shard("raw", number) for number in range(RUN.study.entry.shards)),

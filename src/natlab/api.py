@@ -2,22 +2,20 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from threading import Lock
-from typing import Any, Literal, overload
+from typing import Any, overload
 
-from natlab.data.codec import Codec
-from natlab.data.lexicon import Lexicon, load_lexicon
-from natlab.engine.decode import Searcher
-from natlab.engine.device import Runtime, choose_runtime, ready
+from natlab.data.codec import Side
+from natlab.engine.device import Runtime, choose_runtime
 from natlab.engine.options import InferenceOptions
-from natlab.engine.saved import load_model, trust
-from natlab.engine.translate import Translator
+from natlab.engine.saved import trust
+from natlab.engine.translator import Translator
 from natlab.errors import UserError
-from natlab.methods.base import Method
 from natlab.origin import find_origin
 from natlab.settings import Key, checked
+from natlab.translators import Loaded, load_folder
 
 # Exporting takes seconds, which a look at a few sentences should not wait for.
 SENTENCES_BEFORE_COMPILING = 50
@@ -27,15 +25,8 @@ KEPT = 4  # searches that stay ready; each holds a copy of the weights
 class Model:
     """A trained model, ready to translate. Calls from several threads take turns."""
 
-    def __init__(
-        self,
-        network: Method,
-        codec: Codec,
-        lexicon: Lexicon | None,
-        runtime: Runtime,
-        decode: Mapping[str, Any],
-    ) -> None:
-        self._network, self._codec, self._lexicon, self._runtime = network, codec, lexicon, runtime
+    def __init__(self, loaded: Loaded, runtime: Runtime, decode: Mapping[str, Any]) -> None:
+        self._loaded, self._runtime = loaded, runtime
         self._decode, self._lock = dict(decode), Lock()
         self._recent: dict[str, Translator] = {}  # by their search options, the latest last
 
@@ -59,31 +50,26 @@ class Model:
 
     def translator(self, batch_size: int, decode: Mapping[str, Any], key: Key = ()) -> Translator:
         """For these options, which are checked. `key` is what an error calls them."""
-        options = checked(self._network.Decode, self._decode | dict(decode), key)
+        options = checked(self._loaded.Decode, self._decode | dict(decode), key)
         if not (translator := self._recent.pop(repr(options), None)):
-            searcher = Searcher(self._network, options, self._runtime, lexicon=self._lexicon)
-            translator = Translator(searcher, self._codec).text_only()
+            translator = self._loaded.translator(asdict(options)).text_only()
         self._recent = dict([*self._recent.items(), (repr(options), translator)][-KEPT:])
         inference = checked(InferenceOptions, {"batch_size": batch_size})
-        translator.searcher.batch_size = inference.batch_size
+        translator.batch_size = inference.batch_size
         return translator
 
-    def split(self, line: str, side: Literal["source", "target"] = "source") -> list[str]:
+    def split(self, line: str, side: Side = "source") -> list[str]:
         """The pieces that the model reads or writes."""
-        codec = self._codec
         if side not in ("source", "target"):
             raise UserError(f"side must be 'source' or 'target', not {side!r}.")
-        ids = codec.encode(line) if side == "source" else codec.ids(codec.target.split(line))
-        return [codec.spellings[index] for index in ids]
+        return self._loaded.pieces.split(line, side)
 
     def join(self, pieces: Iterable[str]) -> str:
         """Target pieces as text."""
-        codec = self._codec
         try:
-            ids = [codec.spelt[piece] for piece in pieces]
+            return self._loaded.pieces.join(pieces)
         except KeyError as error:
             raise UserError(f"{error} is not one of this model's pieces.") from None
-        return codec.decode([ids])
 
 
 def open_model(
@@ -97,10 +83,9 @@ def open_model(
     origin = find_origin(Path(folder).expanduser().absolute())
     for file in origin.model.glob("*.py") if trust_code else []:
         trust(file)
-    precision = checked(InferenceOptions, {"precision": precision or origin.precision}).precision
-    device = "cpu" if (device, precision) == ("auto", "int8") else device
+    inference = checked(InferenceOptions, {"precision": precision or origin.precision})
+    device = "cpu" if (device, inference.precision) == ("auto", "int8") else device
     runtime = replace(choose_runtime(device, not eager, SENTENCES_BEFORE_COMPILING), guest=True)
-    network, codec = ready(load_model(origin.model), precision, runtime), Codec(origin.model)
     listed = origin.shortlist if shortlist is None else shortlist
-    lexicon = load_lexicon(Path(listed).expanduser(), codec) if listed else None
-    return Model(network, codec, lexicon, runtime, origin.decode)
+    lexicon = Path(listed).expanduser() if listed else None
+    return Model(load_folder(origin.model, inference, runtime, lexicon), runtime, origin.decode)

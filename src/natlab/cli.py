@@ -15,7 +15,7 @@ from natlab.errors import UserError
 from natlab.files import replacing, show
 
 if TYPE_CHECKING:
-    from natlab.engine.translate import Translator
+    from natlab.engine.translator import Translator
 
 
 def run(words: list[str]) -> None:
@@ -49,7 +49,7 @@ def translate(arguments: argparse.Namespace) -> None:
     from natlab.data.arriving import PIPE_SECONDS, as_they_arrive
     from natlab.data.read import decode_lines
     from natlab.engine.device import open_runtime
-    from natlab.engine.translate import AHEAD
+    from natlab.engine.translator import AHEAD
 
     open_runtime(arguments.device)
     translator = _translator(arguments)
@@ -62,12 +62,16 @@ def translate(arguments: argparse.Namespace) -> None:
 
 
 def export(arguments: argparse.Namespace) -> None:
+    from natlab.engine.translate import ModelTranslator
+
     folder = arguments.folder
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder. Name a new one.")
     if arguments.to == "ctranslate2" and (arguments.set or arguments.shortlist):
         raise UserError("CTranslate2 takes its search options when it translates. Leave them out.")
     translator = _translator(arguments)
+    if not isinstance(translator, ModelTranslator):
+        raise UserError(f"{arguments.model} is a pretrained model. transformers opens it as it is.")
     try:
         with replacing(folder.resolve()) as partial:
             partial.mkdir()

@@ -7,6 +7,7 @@ from typing import Any
 from natlab.errors import UserError
 from natlab.files import read_json
 from natlab.layout import Layout, SystemLayout
+from natlab.pretrained.folder import is_pretrained
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ def find_origin(folder: Path) -> Origin:
     except (ValueError, KeyError) as error:
         raise UserError(f"{layout.settings} is damaged: {error}. Run the study again.") from None
     inference = study["inference"]
-    shortlist = layout.shortlist if inference.get("shortlist") else None
+    shortlist = (
+        layout.shortlist if inference.get("shortlist") and not is_pretrained(folder) else None
+    )
     return Origin(folder, entry["decode"] | chosen | point, inference["precision"], shortlist)
 
 

@@ -16,7 +16,7 @@ from natlab import cli
 from natlab.data.arriving import as_they_arrive
 from natlab.engine.decode import Searcher
 from natlab.engine.saved import save_model
-from natlab.engine.translate import Translator, split_long
+from natlab.engine.translate import ModelTranslator, split_long
 from natlab.files import read_json, write_json
 
 
@@ -28,7 +28,7 @@ def lines(count):
 
 @pytest.fixture
 def translator(half_trained, codec):
-    return Translator(Searcher(half_trained, half_trained.Decode(), tiny.CPU, 7), codec)
+    return ModelTranslator(Searcher(half_trained, half_trained.Decode(), tiny.CPU, 7), codec)
 
 
 def test_line_i_belongs_to_line_i_and_blanks_stay_blank(translator):

@@ -17,10 +17,12 @@ from natlab.errors import at_most
 from natlab.evaluation.gemba import GembaOptions
 from natlab.evaluation.lengths import LengthOptions
 from natlab.evaluation.neural import NeuralOptions
+from natlab.pretrained.options import Codes
 from natlab.publish.remote import SECRET_SETTING
 from natlab.settings import Key, SettingError
 
 Settings = dict[str, Any]
+KINDS = ("method", "trained", "pretrained", "weights_from", "outputs")  # of systems
 TRAINING_KEYS = ("model", "training", "distil_from", "gpus")  # of a system
 # Of a whole study. Systems include the twins of seeds and the points of sweeps.
 MAX_SYSTEMS, MAX_TRANSLATIONS, MAX_TUNED = 1000, 20_000, 10_000
@@ -58,6 +60,10 @@ class SystemEntry:
     parents: dict[str, str] = field(default_factory=dict)
     gpus: int | None = None  # that share each update
     trained: str | None = None  # a model folder
+    pretrained: str | None = None  # a model's name on Hugging Face, or its folder
+    revision: str | None = None  # of that model: a commit, a tag or a branch
+    prefix: str | None = None  # goes before each source that it reads
+    codes: Codes | None = None  # its own, for the two languages
     weights_from: str | None = None  # a system of this study
     outputs: Settings | None = None  # for each test set, a file or an OutputEntry
     decode: Settings | None = None
@@ -65,12 +71,13 @@ class SystemEntry:
     tune: dict[str, list[Any]] = field(default_factory=dict)  # values to try, for keys of `decode`
 
     def __post_init__(self) -> None:
-        if sum(map(bool, [self.method, self.trained, self.weights_from, self.outputs])) != 1:
-            raise ValueError("give exactly one of method, trained, weights_from and outputs")
+        if sum(bool(getattr(self, kind)) for kind in KINDS) != 1:
+            raise ValueError(f"give exactly one of {', '.join(KINDS[:-1])} and {KINDS[-1]}")
         if self.gpus is not None and self.gpus < 1:
             raise ValueError("gpus must be at least 1")
         at_most(self, gpus=64)
         unused = [] if self.method else [*TRAINING_KEYS, "options", "parents"]
+        unused += [] if self.pretrained else ["revision", "prefix", "codes"]
         for name in unused + (["decode", "distil", "tune"] if self.outputs else []):
             if getattr(self, name):
                 raise ValueError(f"{name} has no effect on a system of this kind. Remove it")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from natlab.config.edges import edges, in_order, twins
 from natlab.config.evaluations import known
+from natlab.config.pretrained import Pretrained, pretrained_of
 from natlab.config.schema import (
     MAX_SYSTEMS,
     MAX_TUNED,
@@ -26,6 +27,8 @@ from natlab.errors import UserError, suggest
 from natlab.files import fingerprint
 from natlab.layout import TRAIN, distilled_corpus
 from natlab.parts.shape import INHERITED, ModelOptions
+from natlab.pretrained import options as pretrained_options
+from natlab.pretrained.folder import METHOD
 from natlab.settings import Key, SettingError, checked
 from natlab.user_code import code_of
 
@@ -67,6 +70,7 @@ class System:
     gpus: int = 1
     repeats: str | None = None  # the listed system that this one is, with another seed
     trained: str | None = None
+    pretrained: Pretrained | None = None
     weights_from: str | None = None
     outputs: dict[str, OutputEntry] = field(default_factory=dict)
     decode: Settings = field(default_factory=dict)  # every option, defaults included
@@ -78,7 +82,7 @@ class Systems:
 
     def __init__(self, study: StudyEntry, texts: Texts, tests: list[str]) -> None:
         self.study, self.texts, self.tests = study, texts, tests
-        self.networks: dict[str, Blueprint] = {}
+        self.networks: dict[str, Blueprint] = {}  # a pretrained model has none
         self.brought: dict[str, list[Part]] = {}  # corpora distilled elsewhere
         self.distil: dict[str, Settings] = {}  # each teacher's search
         self.searches: dict[str, tuple[Settings, Key]] = {}  # systems' own `distil`
@@ -134,16 +138,19 @@ class Systems:
     def _system(self, name: str, entry: SystemEntry, key: Key) -> System:
         if entry.outputs:
             return System(outputs=dict(self._output(*item, key) for item in entry.outputs.items()))
-        made, trained = None, None
+        made, trained, pretrained = None, None, None
         if entry.weights_from:
             label = self.resolved[entry.weights_from].method
-            self.networks[name] = self.networks[entry.weights_from]
+            if entry.weights_from in self.networks:
+                self.networks[name] = self.networks[entry.weights_from]
+        elif entry.pretrained:
+            label, pretrained = METHOD, pretrained_of(entry, self.texts.languages, key)
         elif entry.trained:
             trained = existing(entry.trained, (*key, "trained"), folder=True)
             label, self.networks[name] = self._trained(Path(trained), (*key, "trained"))
         else:
             label, made = entry.method, self._recipe(name, entry, key)
-        options, decode = self.networks[name].method.Decode, entry.decode or {}
+        options, decode = self._decode(name), entry.decode or {}
         resolved = asdict(checked(options, decode, (*key, "decode")))
         if entry.distil is not None:
             self.searches[name] = entry.distil, (*key, "distil")
@@ -165,13 +172,19 @@ class Systems:
             method=label,
             recipe=made if isinstance(made, Recipe) else None,
             parts=made if isinstance(made, Parts) else None,
-            autoregressive=self.networks[name].method.autoregressive,
+            autoregressive=name not in self.networks or self.networks[name].method.autoregressive,
             gpus=entry.gpus or 1,
             trained=trained,
+            pretrained=pretrained,
             weights_from=entry.weights_from,
             decode={k: v for k, v in resolved.items() if k not in entry.tune},
             tune=entry.tune,
         )
+
+    def _decode(self, name: str) -> type:
+        """The dataclass of a system's search options."""
+        network = self.networks.get(name)
+        return network.method.Decode if network else pretrained_options.Decode
 
     def _output(self, test: str, values: Any, key: Key) -> tuple[str, OutputEntry]:
         key = (*key, "outputs", test)
@@ -231,9 +244,7 @@ class Systems:
         if teacher:
             corpus = distilled_corpus(teacher)
             given, where = self.searches.get(teacher, (self.study.distil, ("distil",)))
-            self.distil[teacher] = asdict(
-                checked(self.networks[teacher].method.Decode, given, where)
-            )
+            self.distil[teacher] = asdict(checked(self._decode(teacher), given, where))
         elif entry.distil_from:
             parts = self.texts.corpus(entry.distil_from, (*key, "distil_from"))
             corpus = f"brought-{fingerprint(parts)[:8]}"
@@ -266,8 +277,12 @@ class Systems:
             raise SettingError(
                 (*key, role), f"{entry.method} has no such parent. {suggest(role, roles)}"
             )
+        for role, parent in entry.parents.items():
+            if parent not in self.networks:
+                problem = f"'{parent}' is a pretrained model. It can teach, through distil_from."
+                raise SettingError((*key, role), problem)
         for role, kind in method.needs.items():
-            parent = entry.parents.get(role)
+            parent = entry.parents.get(role, "")
             if not (parent and issubclass(self.networks[parent].method, kind)):
                 wanted = " or ".join(n for n in built_in() if issubclass(find_method(n), kind))
                 problem = (

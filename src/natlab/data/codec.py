@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from natlab.data.bpe import Bpe
 from natlab.data.exact import ExactBpe
@@ -17,6 +17,7 @@ from natlab.data.vocabulary import BYTE_NAMES, SPECIAL_NAMES, UNK, Vocabulary
 from natlab.files import copy, digest, read_json, write_json
 
 CODES, SENTENCEPIECE, VOCABULARY = "bpe.codes", "sentencepiece.model", "vocabulary.json"
+Side = Literal["source", "target"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,6 +147,13 @@ class Codec:
     @cached_property
     def spelt(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.spellings)}
+
+    def split(self, line: str, side: Side) -> list[str]:
+        ids = self.encode(line) if side == "source" else self.ids(self.target.split(line))
+        return [self.spellings[index] for index in ids]
+
+    def join(self, pieces: Iterable[str]) -> str:
+        return self.decode([[self.spelt[piece] for piece in pieces]])
 
     def digest(self) -> str:
         return digest(*self.files)

@@ -34,6 +34,7 @@ from natlab.publish import store
 from natlab.publish.progress import ProgressBars
 from natlab.publish.results import Results
 from natlab.publish.table import summary
+from natlab.stages.pretrained import ImportPretrained
 
 DEFAULT_STUDY = Path(__file__).parents[1] / "studies" / "default.yaml"
 RUNNING = "NATLAB_RUNNING"  # the variable that names the study to a cluster's jobs
@@ -142,6 +143,9 @@ class Run:
         """`job_name` is what Slurm calls this run's jobs."""
         with _stopping_on_error():
             preflight(self.plan, fetch_models=bool(job_name))
+            for task in self.tasks:
+                if isinstance(task.job, ImportPretrained) and task.step.name in self.stale:
+                    task.job.whole_prompt()
         os.environ[RUNNING], self.on_cluster = self.layout.root.name, bool(job_name)
         if job_name:
             write_lines(self.layout.submitted, [job_name])

@@ -5,15 +5,12 @@ Two searches take turns at the same few sentences, so that whatever slows one sl
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 
-from natlab.engine.decode import Searcher
-from natlab.engine.route import COMPILED
+from natlab.engine.translator import Sources, Translator
 
-Block = Sequence[Sequence[int]]  # the sources that one turn takes
 WAITS = Path("/proc/thread-self/schedstat")  # Linux counts the time spent waiting for a core
 
 
@@ -32,7 +29,7 @@ class Stopwatch:
             if waited == self._waited():
                 return wall - waited
 
-    def __call__(self, work: Callable[[Block], object], block: Block) -> float:
+    def __call__(self, work: Callable[[Sources], object], block: Sources) -> float:
         began, used = self._now(), time.thread_time()
         work(block)
         used = time.thread_time() - used
@@ -40,27 +37,18 @@ class Stopwatch:
         return max(self._now() - began, used)
 
 
-def rounds_in_turn(sides: Sequence[tuple[Searcher, Sequence[Block]]]) -> Iterator[list[float]]:
-    """Without end: the seconds that each side takes for all its blocks, after warm-up.
-
-    A search ends by reading its result on the host, so the device has finished when it returns.
-    """
-    for searcher, blocks in sides:
-        # A shape is captured in one pass and checked in the next, and PyTorch on a CPU prepares for
-        # it in one. A compiled search needs only its sessions and its memory, as for the longest.
-        searcher(blocks[-1])
-        graphs = searcher.runtime.graphs
-        passes = 2 if graphs else 0 if searcher.route.name == COMPILED else 1
-        with graphs.at_once() if graphs else nullcontext():
-            for block in list(blocks) * passes:
-                searcher(block)
+def rounds_in_turn(sides: Sequence[tuple[Translator, Sequence[Sources]]]) -> Iterator[list[float]]:
+    """Without end: the seconds that each side takes for all its blocks, after warm-up. A block is
+    the sources that one turn takes."""
+    for translator, blocks in sides:
+        translator.warm_up(blocks)
     on_cpu = sides[0][0].runtime.device.type == "cpu"
     timed, order = Stopwatch(on_cpu and torch.get_num_threads() == 1), list(range(len(sides)))
     while True:
         seconds = [0.0] * len(sides)
         for index in range(len(sides[0][1])):
             for side in order:
-                searcher, blocks = sides[side]
-                seconds[side] += timed(searcher, blocks[index])
+                translator, blocks = sides[side]
+                seconds[side] += timed(translator.search, blocks[index])
             order.reverse()  # neither side always finds the caches as the other left them
         yield seconds

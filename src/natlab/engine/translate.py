@@ -1,37 +1,29 @@
-"""Raw text in, detokenised text out, one line for one line."""
+"""The translator of natlab's own models: raw text in, detokenised text out."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import nullcontext
+from dataclasses import asdict
 from itertools import chain, count, islice, pairwise
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import regex
 
 from natlab.data.bpe import LONGEST_SPLIT
 from natlab.data.codec import Codec
 from natlab.data.exact import JOINER
-from natlab.data.lexicon import load_lexicon
 from natlab.data.tokenise import WIDE_STOPS
 from natlab.data.vocabulary import FIRST_WORD, UNK, Vocabulary
 from natlab.engine.decode import Searcher
-from natlab.engine.device import Runtime, ready
-from natlab.engine.options import InferenceOptions
-from natlab.engine.saved import load_model
+from natlab.engine.device import precision_of
+from natlab.engine.route import COMPILED
+from natlab.engine.translator import Sources, Translation, Translator
 
 log = logging.getLogger(__name__)
-AHEAD = 10_000  # lines
 _IN_WORD = r"[^\s\x1c-\x1f\p{P}]"
 # No language has such words, and a search would spend minutes on nonsense for each.
 ENDLESS = regex.compile(f"(?<!{_IN_WORD})({_IN_WORD}{{{LONGEST_SPLIT + 1},}})")
 SENTENCE_ENDS = frozenset(".!?;…。؟।\uff01\uff1f")
-
-
-@dataclass(frozen=True)
-class Translation:
-    text: str
-    details: list[dict[str, Any]]  # the method's, for each part of the line
 
 
 def _ends_sentence(piece: str, ends_word: bool) -> bool:
@@ -61,28 +53,30 @@ def split_long(ids: list[int], limit: int, vocabulary: Vocabulary) -> list[list[
     return parts
 
 
-class Translator:
+class ModelTranslator(Translator):
     def __init__(self, searcher: Searcher, codec: Codec) -> None:
-        self.searcher, self.codec = searcher, codec
+        self.searcher, self.codec, self.languages = searcher, codec, codec.languages
+        self.decode, self.runtime = searcher.decode, searcher.runtime
         self.limit = searcher.model.shape.max_length - 2
 
-    def using(self, decode: Mapping[str, Any]) -> "Translator":
-        """The same model with other search options."""
+    @property
+    def batch_size(self) -> int:
+        return self.searcher.batch_size
+
+    @batch_size.setter
+    def batch_size(self, size: int) -> None:
+        self.searcher.batch_size = size
+
+    def using(self, decode: Mapping[str, Any]) -> Self:
         old = self.searcher
         options, lexicon = old.model.Decode(**decode), old.route.search.lexicon
         searcher = Searcher(old.model, options, old.runtime, old.batch_size, lexicon)
-        return Translator(searcher, self.codec)
+        return type(self)(searcher, self.codec)
 
-    def text_only(self) -> "Translator":
-        """The same translations, without the work that only `details` need."""
-        translator = self.using(asdict(self.searcher.decode) | dict(self.searcher.model.no_details))
+    def text_only(self) -> Self:
+        translator = self.using(asdict(self.decode) | dict(self.searcher.model.no_details))
         translator.searcher.detailed = False
         return translator
-
-    def __call__(self, lines: Iterable[str], ahead: int = AHEAD) -> Iterator[Translation]:
-        """`ahead` lines are read, sorted by length and translated before any is given back."""
-        rest = iter(lines)
-        return chain.from_iterable(self.batches(iter(lambda: list(islice(rest, ahead)), [])))
 
     def batches(self, batches: Iterable[list[str]]) -> Iterator[list[Translation]]:
         numbers, warned = count(1), False
@@ -134,15 +128,24 @@ class Translator:
 
         return {key: spell(value) if key == "tokens" else value for key, value in details.items()}
 
+    def sources(self, line: str) -> list[list[int]]:
+        return self.parts(self.codec.encode(line))
 
-def open_translator(
-    folder: Path,
-    decode: Mapping[str, Any],
-    inference: InferenceOptions,
-    runtime: Runtime,
-    shortlist: Path | None = None,
-) -> Translator:
-    model, codec = ready(load_model(folder), inference.precision, runtime), Codec(folder)
-    lexicon = load_lexicon(shortlist, codec) if shortlist else None
-    searcher = Searcher(model, model.Decode(**decode), runtime, inference.batch_size, lexicon)
-    return Translator(searcher, codec)
+    def search(self, sources: Sources) -> object:
+        return self.searcher(sources)
+
+    def warm_up(self, blocks: Sequence[Sources]) -> None:
+        # A shape is captured in one pass and checked in the next, and PyTorch on a CPU prepares for
+        # it in one. A compiled search needs only its sessions and its memory, as for the longest.
+        self.search(blocks[-1])
+        graphs = self.runtime.graphs
+        passes = 2 if graphs else 0 if self.route() == COMPILED else 1
+        with graphs.at_once() if graphs else nullcontext():
+            for block in list(blocks) * passes:
+                self.search(block)
+
+    def route(self) -> str:
+        return self.searcher.route.name
+
+    def precision(self) -> str:
+        return precision_of(self.searcher.model)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, UNK
 from natlab.engine.device import precision_of
-from natlab.engine.translate import Translator
+from natlab.engine.translate import ModelTranslator
 from natlab.errors import UserError
 from natlab.methods.at import At
 
@@ -42,7 +42,7 @@ def _fill_stack(spec: Any, stack: Any) -> None:
             _fill(cross, ours["cross"], cross.linear, ["input", "memory", "output"])
 
 
-def write(translator: Translator, folder: Path) -> None:
+def write(translator: ModelTranslator, folder: Path) -> None:
     model, pieces = translator.searcher.model, translator.codec.spellings
     # A user's subclass may train in its own way, but it must search as `at` does.
     searches = all(getattr(type(model), name, None) is getattr(At, name) for name in SEARCH)

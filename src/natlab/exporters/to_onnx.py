@@ -13,7 +13,7 @@ from natlab.engine.compiled.graphs import NEXT, NotExportable
 from natlab.engine.compiled.weights import with_weights
 from natlab.engine.device import precision_of
 from natlab.engine.search import Search
-from natlab.engine.translate import Translator
+from natlab.engine.translate import ModelTranslator
 from natlab.errors import UserError
 from natlab.files import write_json
 from natlab.methods.base import without_repeats
@@ -36,7 +36,7 @@ def _merges_repeats(search: Search) -> bool:
     return merged
 
 
-def write(translator: Translator, folder: Path) -> None:
+def write(translator: ModelTranslator, folder: Path) -> None:
     search = translator.searcher.route.search
     try:
         graphs = graphs_of(search).models

@@ -31,6 +31,7 @@ def check_inputs(study: Study, tasks: list[Task]) -> None:
     parts = [*study.tests.values(), study.valid or {}, *chain(*study.corpora.values())]
     files = [*chain(*map(files_of, parts)), study.codes]
     for system in study.systems.values():
+        files += [system.pretrained.name] if system.pretrained and system.pretrained.files else []
         files += [system.trained, *(given.file for given in system.outputs.values())]
     written = {*makers_of(tasks), *(study.layout.system(name).best for name in study.recipes)}
     for file in map(Path, filter(None, files)):

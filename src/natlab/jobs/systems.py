@@ -11,11 +11,14 @@ from natlab.engine.options import InferenceOptions, TrainingOptions
 from natlab.jobs.data import shards
 from natlab.jobs.task import Task
 from natlab.layout import TRAIN, distilled_corpus
+from natlab.pretrained import options as pretrained
+from natlab.pretrained.hub import HubModel
 from natlab.stages.assemble import Assemble
 from natlab.stages.base import Job, defaults, describe
 from natlab.stages.choice import MethodChoice
 from natlab.stages.encode import CodecFiles
 from natlab.stages.inputs import ImportModel, ImportOutputs
+from natlab.stages.pretrained import ImportPretrained
 from natlab.stages.train import Train
 from natlab.stages.translate import Distil, MergeDistilled, Search, Translate, Tune
 
@@ -52,6 +55,16 @@ def _method(study: Study, name: str, made: Recipe | Parts) -> MethodChoice:
 def _model(study: Study, name: str) -> Job:
     system, layout = study.systems[name], study.layout
     model, made = layout.system(name).model, system.recipe or system.parts
+    if given := system.pretrained:
+        return ImportPretrained(
+            name=given.name,
+            hub=None if given.files else HubModel(name=given.name, commit=given.revision),
+            files={file: Path(given.name, file) for file in given.files},
+            prompt=given.prompt,
+            languages=study.languages,
+            store=layout.store,
+            model=model,
+        )
     if not made:
         origin = Path(system.trained or layout.system(str(system.weights_from)).model)
         return ImportModel(origin=origin, model=model)
@@ -77,22 +90,23 @@ def _model(study: Study, name: str) -> Job:
 
 
 def _search(study: Study, name: str, decode: dict[str, Any]) -> Search:
-    network = study.networks[name]
-    usual = defaults(network.method.Decode)
+    network = study.networks.get(name)
+    usual = defaults(network.method.Decode if network else pretrained.Decode)
     return Search(
         model=study.layout.system(name).model,
         decode={key: value for key, value in decode.items() if (key, value) not in usual.items()},
-        revisions=network.revisions("search_revision"),
+        revisions=network.revisions("search_revision") if network else {},
         inference=InferenceOptions(precision=study.entry.inference.precision),
     )
 
 
 def search_of(study: Study, name: str) -> Search:
     system, layout = study.systems[name], study.layout
+    listed = study.entry.inference.shortlist and name in study.networks
     return replace(
         _search(study, name, system.decode),
         tuning=layout.system(name).tuning if system.tune else None,
-        shortlist=layout.shortlist if study.entry.inference.shortlist else None,
+        shortlist=layout.shortlist if listed else None,
     )
 
 

@@ -121,6 +121,8 @@ class Results:
             return self.training_data(entry["weights_from"])
         if entry.get("parts"):
             return f"none: joins {' and '.join(self.parents(system).values())}"
+        if entry.get("pretrained"):
+            return f"pretrained: {entry['pretrained']['name']}"
         if not entry["recipe"]:
             return "trained elsewhere" if entry["trained"] else "outputs only"
         if teacher := entry["recipe"]["teacher"]:

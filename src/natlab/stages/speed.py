@@ -17,7 +17,7 @@ from natlab.stages.translate import Search
 from natlab.tables import COLUMNS, write_table
 
 if TYPE_CHECKING:
-    from natlab.engine.translate import Translator
+    from natlab.engine.translator import Translator
 
 TURN = 8  # sentences in a turn, when they go one at a time
 # Go on until the interval is this narrow, or until both so many times `runs` and so many seconds.
@@ -49,22 +49,20 @@ class Speed(Job):
         with running_on(place, alone=True) as runtime:
             import torch
 
-            from natlab.engine.device import precision_of
-
             torch.set_num_threads(min(self.threads, torch.get_num_threads()))
             sides = filter(None, [self.search, self.anchor])
             translators = [side.open(place, runtime).text_only() for side in sides]
-            lines.sort(key=lambda line: len(translators[-1].codec.encode(line)))
-            searcher, seconds, routes = translators[0].searcher, {}, []
+            lines.sort(key=lambda line: sum(map(len, translators[-1].sources(line))))
+            own, seconds, routes = translators[0], {}, []
             for mode, size in zip(MODES, (1, self.batch_size), strict=True):
                 seconds[mode] = _rounds(translators, lines, size, self.runs)
-                routes.append(searcher.route.name)
+                routes.append(own.route())
             method = {
-                "batch_size": searcher.batch_size,  # less than was asked, if memory ran out
+                "batch_size": own.batch_size,  # less than was asked, if memory ran out
                 "sentences": count,
                 "runs": self.runs,
                 "device": runtime.describe(),
-                "precision": precision_of(searcher.model),
+                "precision": own.precision(),
                 "route": "; in batches ".join(dict.fromkeys(routes)),
             }
         write_json(self.result, seconds | {"method": method})
@@ -78,10 +76,10 @@ def _rounds(
 
     sides, turn = [], max(batch_size, TURN)
     for translator in translators:
-        translator.searcher.batch_size = batch_size
-        parts = [translator.parts(translator.codec.encode(line)) for line in lines]
+        translator.batch_size = batch_size
+        parts = list(map(translator.sources, lines))
         turns = (parts[start : start + turn] for start in range(0, len(parts), turn))
-        sides.append((translator.searcher, [[p for line in t for p in line] for t in turns]))
+        sides.append((translator, [[p for line in t for p in line] for t in turns]))
     seconds: list[list[float]] = [[] for _ in sides]
     for done, latest in enumerate(rounds_in_turn(sides), 1):
         for side, took in zip(seconds, latest, strict=True):

@@ -22,7 +22,7 @@ from natlab.stages.machine import running_on
 
 if TYPE_CHECKING:
     from natlab.engine.device import Runtime
-    from natlab.engine.translate import Translator
+    from natlab.engine.translator import Translator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +37,12 @@ class Search:
     shortlist: Path | None = None
 
     def open(self, place: Place, runtime: "Runtime") -> "Translator":
-        from natlab.engine.translate import open_translator
+        from natlab.translators import load_folder
 
         chosen = read_json(self.tuning)["chosen"] if self.tuning else {}
         inference = replace(self.inference, batch_size=place.batch_size)
-        return open_translator(self.model, self.decode | chosen, inference, runtime, self.shortlist)
+        loaded = load_folder(self.model, inference, runtime, self.shortlist)
+        return loaded.translator(self.decode | chosen)
 
     @contextmanager
     def running(self, place: Place) -> "Iterator[Translator]":
@@ -91,7 +92,7 @@ class Tune(Job):
         text, values, decode = TextSet.load(self.valid), dict(self.tune), self.search.decode
         grid = [dict(zip(values, row, strict=True)) for row in product(*values.values())]
         with replace(self.search, decode=decode | grid[0]).running(self.place) as translator:
-            bleu = Scorer("bleu", text.references, translator.codec.languages)
+            bleu = Scorer("bleu", text.references, translator.languages)
             scores = []
             for choice in grid:
                 lines = translator.using(decode | choice).text_only()(text.sources or [])

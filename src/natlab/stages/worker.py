@@ -18,7 +18,7 @@ from natlab.engine.options import TrainingOptions
 from natlab.engine.saved import load_parents, save_model
 from natlab.engine.team import Team
 from natlab.engine.train import Trainer, Training
-from natlab.engine.translate import Translator
+from natlab.engine.translate import ModelTranslator
 from natlab.errors import Interrupted, UserError
 from natlab.evaluation.surface import Scorer
 from natlab.files import read_json, write_json
@@ -86,7 +86,7 @@ class Work:
         bleu = Scorer("bleu", valid.references, codec.languages)
 
         def validate(searcher: Searcher) -> float:
-            lines = Translator(searcher, codec).from_ids(sources)
+            lines = ModelTranslator(searcher, codec).from_ids(sources)
             return bleu([line.text for line in lines]).over() or 0.0
 
         return Training(

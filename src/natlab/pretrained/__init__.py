@@ -1,0 +1,1 @@
+"""Sequence-to-sequence models from Hugging Face, run by transformers."""
