@@ -57,6 +57,8 @@ SYSTEMS = [
     {"method": "own"},
     {"method": "nat", "training": {"lr": 1e6}},  # it diverges
     {"weights_from": "at", "tune": {"beam": [1, 2]}},
+    {"method": "nat", "tune": {"training.lr": [1e6, 0.03, 0.01]}},
+    {"method": "nat", "distil_from": "at", "tune": {"model.dropout": [0.0, 0.1]}},
     {"outputs": {"test": "texts/theirs.target"}},
     {"outputs": {"test": "texts/others.target"}},
 ]

@@ -37,6 +37,7 @@ OUTPUTS = {
     "train": [directory(SYSTEM.model)],
     "assemble": [directory(SYSTEM.model)],
     "tune": [SYSTEM.tuning],
+    "choose": [directory(SYSTEM.model), SYSTEM.tuning, SYSTEM.trials],
     "distil": [L.corpus(distilled_corpus("{system}")).shard("text", "{shard}")],
     "merge_distilled": [
         directory(L.distilled("{system}")),

@@ -69,6 +69,10 @@ class SystemLayout:
     def tuning(self) -> Path:
         return self.root / "tuning.json"
 
+    @property
+    def trials(self) -> Path:
+        return self.root / "trials.json"
+
     def translation(self, test: str) -> Path:
         return self.root / "translations" / f"{test}.txt"
 

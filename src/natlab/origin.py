@@ -34,6 +34,7 @@ def find_origin(folder: Path) -> Origin:
         entry, point = _entry(study, name)
         tuned = entry["tune"] and system.tuning.exists()
         chosen = read_json(system.tuning)["chosen"] if tuned else {}
+        chosen = {option: chosen[option] for option in chosen if option in entry["tune"]}
     except (ValueError, KeyError) as error:
         raise UserError(f"{layout.settings} is damaged: {error}. Run the study again.") from None
     inference = study["inference"]

@@ -14,7 +14,7 @@ from natlab.driver.owner import check_owner
 from natlab.driver.upgrade import is_old
 from natlab.engine import journal
 from natlab.errors import UserError
-from natlab.files import is_locked
+from natlab.files import is_locked, optional_json
 from natlab.jobs import Task, tasks_of
 from natlab.last_run import LastRun
 from natlab.layout import Layout
@@ -22,7 +22,7 @@ from natlab.ledger import Step
 from natlab.publish.progress import progress_line
 from natlab.publish.results import Results
 from natlab.stages.train import Train
-from natlab.stages.trainings import LOCK
+from natlab.stages.trainings import DIVERGED, LOCK
 
 State = tuple[str, str]  # one of the five words below, and what more there is to say
 DONE, RUNNING, FAILED, STALE, WAITING = "done", "running", "failed", "out of date", "waiting"
@@ -63,7 +63,8 @@ class Progress:
 
     def _state(self, owner: str, jobs: list[str]) -> State:
         if not (jobs := [job for job in jobs if job in self.unmade]):
-            return DONE, ""
+            sign = optional_json(self.layout.system(owner).model / DIVERGED)
+            return DONE, f"this trial diverged: {sign}" if sign else ""
         events = journal.read_journal(self.layout.system(owner).journal)
         unfinished = bool(events) and events[-1]["event"] != "finished"
         # A cluster's job outlives a driver that was killed.
@@ -75,7 +76,7 @@ class Progress:
             return FAILED, f"{self.errors[log]} Log: {log}"
         if started := list(filter(self._is_running, jobs)):
             return RUNNING, _few(started)
-        if unfinished:
+        if unfinished and events[-1]["event"] != "diverged":
             return (
                 WAITING,
                 f"stopped at update {events[-1]['update']:,} of {events[0]['updates']:,}",

@@ -83,7 +83,9 @@ class SweepEntry:
         """The entry of the swept system, with one value in place."""
         section, _, option = self.vary.partition(".")
         entry = copy.deepcopy(system)
+        tune = {k: v for k, v in (entry.get("tune") or {}).items() if k != self.vary}
+        entry |= {"tune": tune}
         if section == "decode":
-            tune = {k: v for k, v in (entry.get("tune") or {}).items() if k != option}
+            tune = {k: v for k, v in tune.items() if k != option and "." not in k}
             entry = {"weights_from": self.system, "decode": entry.get("decode"), "tune": tune}
         return entry | {section: (entry.get(section) or {}) | {option: value}}

@@ -6,6 +6,7 @@ from typing import Any
 
 from natlab.config.metrics import JUDGES
 from natlab.config.study import Study
+from natlab.config.tuning import without
 from natlab.data.parts import has_reference, has_source
 
 FORMAT = 2  # of study.json; the results beside one of version 1 have no receipts
@@ -89,6 +90,11 @@ class Plan:
         always = ["scores", "significance", "repetition", "lengths", "health"]
         return always + [name for name, wanted in optional.items() if wanted]
 
+    def _system(self, name: str) -> dict[str, Any]:
+        entry = asdict(self.study.systems[name])
+        made = {key: without(entry[key], entry["tune"]) for key in ("recipe", "parts")}
+        return entry | made | {"tests": self.study.tests_of(name)}
+
     def resolved(self) -> dict[str, Any]:
         """What is saved with the results, and all that the report and the publisher know."""
         study = self.study
@@ -106,10 +112,7 @@ class Plan:
             "sweeps": study.sweeps,
             "speed": study.speed and asdict(study.speed),
             "mqm": study.mqm and asdict(study.mqm),
-            "systems": {
-                name: asdict(study.systems[name]) | {"tests": study.tests_of(name)}
-                for name in [*study.listed, *study.twins]
-            },
+            "systems": {name: self._system(name) for name in [*study.listed, *study.twins]},
             "tables": self.tables(),
             "results": list(map(str, self.results(self.scored))),
         }

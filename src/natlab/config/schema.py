@@ -24,8 +24,9 @@ from natlab.settings import Key, SettingError
 Settings = dict[str, Any]
 KINDS = ("method", "trained", "pretrained", "weights_from", "outputs")  # of systems
 TRAINING_KEYS = ("model", "training", "distil_from", "gpus")  # of a system
-# Of a whole study. Systems include the twins of seeds and the points of sweeps.
+# Of a whole study. Systems include the twins of seeds, the points of sweeps, and trials.
 MAX_SYSTEMS, MAX_TRANSLATIONS, MAX_TUNED = 1000, 20_000, 10_000
+MAX_TRIALS = 100  # of one system
 NAME = re.compile(r"\w([\w .,=*+@()-]{0,98}[\w*+)])?")
 
 
@@ -68,7 +69,7 @@ class SystemEntry:
     outputs: Settings | None = None  # for each test set, a file or an OutputEntry
     decode: Settings | None = None
     distil: Settings | None = None  # its `decode` as a teacher, in place of the study's `distil`
-    tune: dict[str, list[Any]] = field(default_factory=dict)  # values to try, for keys of `decode`
+    tune: dict[str, list[Any]] = field(default_factory=dict)  # by keys as `beam`, `training.lr`
 
     def __post_init__(self) -> None:
         if sum(bool(getattr(self, kind)) for kind in KINDS) != 1:

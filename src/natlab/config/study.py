@@ -11,7 +11,7 @@ from natlab.config.file import locate, read_yaml
 from natlab.config.metrics import listed_metrics
 from natlab.config.overrides import meaning, overridden
 from natlab.config.presets import PRESETS, USUAL
-from natlab.config.schema import MAX_TRANSLATIONS, StudyEntry, check_names
+from natlab.config.schema import MAX_TRANSLATIONS, NAME, StudyEntry, check_names
 from natlab.config.systems import Systems
 from natlab.config.texts import Texts, existing
 from natlab.data.codec import Languages
@@ -64,7 +64,12 @@ class Study:
             )
         self.teachers, self.networks = systems.distil, systems.networks
         self.corpora |= systems.brought
-        self.recipes = {name: s.recipe for name, s in self.systems.items() if s.recipe}
+        self.trials, self.variants = systems.trials, systems.variants
+        for name in self.trials.keys() & self.systems.keys():
+            raise SettingError(("systems", name), "`tune` makes this name too. Rename it.")
+        self.models = self.systems | self.trials  # all that has a folder under systems/
+        check_names([*self.systems, *filter(NAME.fullmatch, self.trials)], ("systems",))
+        self.recipes = {name: s.recipe for name, s in self.models.items() if s.recipe}
         if self.recipes and not (entry.train and self.valid):
             problem = "is trained, so the study needs `train` and `valid`. Add them."
             raise SettingError(("systems", next(iter(self.recipes))), problem)
@@ -119,7 +124,7 @@ class Study:
                     key, f"it makes a system '{point}', and there is one. Rename it."
                 )
             self.systems[point] = systems.variant(
-                point, sweep.point(self.entry.systems[sweep.system], value), key
+                point, sweep.point(self.entry.systems[sweep.system], value), key, sweep.system
             )
         self.sweeps[name] = {
             "system": sweep.system,

@@ -1,11 +1,10 @@
 """Resolving a study's systems: their methods, settings and edges."""
 
-import math
-from dataclasses import asdict, dataclass, field, replace
-from itertools import product
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from natlab.config import tuning
 from natlab.config.edges import edges, in_order, twins
 from natlab.config.evaluations import known
 from natlab.config.pretrained import Pretrained, pretrained_of
@@ -75,6 +74,8 @@ class System:
     outputs: dict[str, OutputEntry] = field(default_factory=dict)
     decode: Settings = field(default_factory=dict)  # every option, defaults included
     tune: dict[str, list[Any]] = field(default_factory=dict)
+    trials: dict[str, Settings] = field(default_factory=dict)  # each one's values, by its name
+    follows: str | None = None  # the system whose winning values it is trained with
 
 
 class Systems:
@@ -83,6 +84,9 @@ class Systems:
     def __init__(self, study: StudyEntry, texts: Texts, tests: list[str]) -> None:
         self.study, self.texts, self.tests = study, texts, tests
         self.networks: dict[str, Blueprint] = {}  # a pretrained model has none
+        self.trials: dict[str, System] = {}
+        self.variants: dict[str, dict[str, Recipe]] = {}  # of a follower, by its leader's trial
+        self.candidates: dict[str, list[Blueprint]] = {}  # what a tuned system may turn out to be
         self.brought: dict[str, list[Part]] = {}  # corpora distilled elsewhere
         self.distil: dict[str, Settings] = {}  # each teacher's search
         self.searches: dict[str, tuple[Settings, Key]] = {}  # systems' own `distil`
@@ -99,7 +103,7 @@ class Systems:
         for seed in others if trained else []:
             for name, twin, entry in twins(entries, trained, seed):
                 self.make_room(1, ("seeds",))
-                system = self._system(twin, entry, ("systems", name))
+                system = self._system(twin, entry, ("systems", name), like=name)
                 recipe = system.recipe and replace(system.recipe, seed=seed)
                 self.resolved[twin] = replace(system, recipe=recipe, repeats=name)
         order = list(entries)  # as listed, each with its twins after it
@@ -114,12 +118,12 @@ class Systems:
             raise SettingError(
                 key,
                 f"this takes the study past the limit of {MAX_SYSTEMS:,} systems, with those "
-                "that seeds and sweeps add. List fewer, or split the study.",
+                "that seeds, sweeps and trials add. List fewer, or split the study.",
             )
 
-    def variant(self, name: str, values: Settings, key: Key) -> System:
+    def variant(self, name: str, values: Settings, key: Key, like: str) -> System:
         """One more system, that no other depends on."""
-        return self._system(name, checked(SystemEntry, values, key), key)
+        return self._system(name, checked(SystemEntry, values, key), key, like)
 
     def _own_methods(self) -> dict[str, str]:
         files: dict[str, str] = {}
@@ -135,14 +139,63 @@ class Systems:
             files[file.stem] = str(file)
         return files
 
-    def _system(self, name: str, entry: SystemEntry, key: Key) -> System:
+    def _system(self, name: str, entry: SystemEntry, key: Key, like: str = "") -> System:
+        """If it is `like` a system with trials, it takes that one's winning values."""
         if entry.outputs:
             return System(outputs=dict(self._output(*item, key) for item in entry.outputs.items()))
+        tuning.check_keys(entry, (*key, "tune"))
+        self.tuned += tuning.size(entry.tune) if entry.tune else 0
+        if self.tuned > MAX_TUNED:
+            raise SettingError(
+                (*key, "tune"),
+                f"every combination is tried, which takes the study past the limit of "
+                f"{MAX_TUNED:,}. List fewer values.",
+            )
+        if not tuning.trained(entry.tune):
+            return self._plain(name, entry, key)
+        if like and self.resolved[like].recipe:
+            return self._follower(name, entry, key, like)
+        return self._with_trials(name, entry, key)
+
+    def _tried(self, name: str, entry: SystemEntry, key: Key, values: Settings) -> System:
+        try:
+            return self._plain(name, tuning.with_values(entry, values), key)
+        except SettingError as error:
+            if (blamed := ".".join(map(str, error.key[len(key) :]))) in values:
+                raise SettingError((*key, "tune", blamed), error.problem) from None
+            raise
+
+    def _with_trials(self, name: str, entry: SystemEntry, key: Key) -> System:
+        trials: dict[str, Settings] = {}
+        for given in tuning.combinations(tuning.trained(entry.tune)):
+            system = self._tried(name, entry, key, given)
+            made: Any = asdict(system)["recipe" if system.recipe else "parts"]
+            # As checked, so that 0 and 0.0 are one trial.
+            values = {k: made[k.split(".")[0]][k.split(".")[1]] for k in given}
+            trials[trial := tuning.trial_name(name, values)] = values
+            self.trials[trial], self.networks[trial] = system, self.networks[name]
+        self.make_room(len(trials), (*key, "tune"))
+        self.candidates[name] = [self.networks[trial] for trial in trials]
+        return replace(system, tune=entry.tune, trials=trials)
+
+    def _follower(self, name: str, entry: SystemEntry, key: Key, leader: str) -> System:
+        self.variants[name], self.candidates[name] = {}, []
+        for trial, values in self.resolved[leader].trials.items():
+            system = self._tried(
+                name, entry, key, {k: values[k] for k in values if k in entry.tune}
+            )
+            assert system.recipe
+            self.variants[name][trial] = system.recipe
+            self.candidates[name].append(self.networks[name])
+        return replace(system, tune=entry.tune, follows=leader)
+
+    def _plain(self, name: str, entry: SystemEntry, key: Key) -> System:
         made, trained, pretrained = None, None, None
         if entry.weights_from:
             label = self.resolved[entry.weights_from].method
             if entry.weights_from in self.networks:
                 self.networks[name] = self.networks[entry.weights_from]
+                self.candidates[name] = self.candidates.get(entry.weights_from, [])
         elif entry.pretrained:
             label, pretrained = METHOD, pretrained_of(entry, self.texts.languages, key)
         elif entry.trained:
@@ -155,19 +208,13 @@ class Systems:
         if entry.distil is not None:
             self.searches[name] = entry.distil, (*key, "distil")
             checked(options, *self.searches[name])
-        for option, values in entry.tune.items():
-            if option in decode or not values:
-                problem = "list the values to try here, and leave the key out of `decode`."
-                raise SettingError((*key, "tune", option), problem)
-        self.tuned += math.prod(map(len, entry.tune.values())) if entry.tune else 0
-        if self.tuned > MAX_TUNED:
-            raise SettingError(
-                (*key, "tune"),
-                f"every combination is tried, which takes the study past the limit of "
-                f"{MAX_TUNED:,}. List fewer values.",
-            )
-        for values in map(list, product(*entry.tune.values())):
-            checked(options, decode | dict(zip(entry.tune, values, strict=True)), (*key, "tune"))
+        for option in entry.tune.keys() - resolved.keys():
+            sections = {"model": ModelOptions, "training": TrainingOptions}
+            dotted = [f"{s}.{item.name}" for s, kind in sections.items() for item in fields(kind)]
+            meant = [name for name in dotted if name.endswith(f".{option}")] or list(resolved)
+            raise SettingError((*key, "tune", option), f"unknown key. {suggest(option, meant)}")
+        for values in tuning.combinations(entry.tune):
+            checked(options, decode | values, (*key, "tune"))
         return System(
             method=label,
             recipe=made if isinstance(made, Recipe) else None,
@@ -240,6 +287,7 @@ class Systems:
             parents=parents,
         )
         self._add_network(name, network, key)
+        self._check_tuned_parents(network, entry, key)
         corpus, teacher = TRAIN, edges(entry).get(("distil_from",))
         if teacher:
             corpus = distilled_corpus(teacher)
@@ -267,6 +315,21 @@ class Systems:
         except ValueError as error:
             raise SettingError(key, f"{error}.") from None
         self.networks[name] = network
+
+    def _check_tuned_parents(self, network: "Blueprint", entry: SystemEntry, key: Key) -> None:
+        """Its settings must suit whichever of a parent's trials wins."""
+        for role, parent in entry.parents.items():
+            taken = set(INHERITED) - set(entry.model or {}) if role == "init" else set()
+            for other in self.candidates.get(parent, []):
+                try:
+                    for name in sorted(taken):
+                        if getattr(network.shape, name) != (value := getattr(other.shape, name)):
+                            raise ValueError(f"model.{name} must be {value}, as in its parent")
+                    network.method.check(replace(network, parents={**network.parents, role: other}))
+                except ValueError as error:
+                    problem = f"with one of the trials of '{parent}', {error}."
+                    remedy = "Tune that key without this system first, and then give its value."
+                    raise SettingError((*key, "parents", role), f"{problem} {remedy}") from None
 
     def _check_parents(self, method: "type[Method]", entry: SystemEntry, key: Key) -> None:
         from natlab.methods import built_in, find_method

@@ -11,6 +11,7 @@ from natlab.jobs import Task
 from natlab.layout import SystemLayout
 from natlab.stages.train import Train
 from natlab.stages.trainings import Stored
+from natlab.stages.trials import Choose
 
 UNSURE = "unsure"  # the store has the weights, unless the data has changed in a way not recorded
 HASHES = {"train": "the training data", "valid": "the validation set", "bpe": "the vocabulary"}
@@ -53,7 +54,7 @@ class Reasons:
     def _with_data(self, task: Task, job: Train, folder: Path) -> list[str]:
         """Its data and parents are there, so its place in the store is known."""
         now = self.forecast.hashes(task)
-        if job.finished(folder, now):
+        if job.needs_no_training(folder, now):
             return []
         if (folder / "last.safetensors").exists():
             return ["resumed"]
@@ -61,7 +62,7 @@ class Reasons:
             return ["new"]
         changed = (key for key in now if now[key] != earlier.hashes.get(key))
         data = [f"{HASHES.get(key, f'its {key} parent')} changed" for key in changed]
-        return _settings_changed(job, earlier) + data or [AGAIN]
+        return _settings_changed(job.chosen(), earlier) + data or [AGAIN]
 
     def _before_data(self, task: Task, job: Train) -> list[str]:
         """Its data or a parent is yet to be made, and may come out as it was."""
@@ -84,13 +85,21 @@ class Reasons:
         forecast, reasons = self.forecast, []
         unknown = (path for path in task.step.inputs if not forecast.expected(path))
         for maker in dict.fromkeys(filter(None, map(forecast.makers.get, unknown))):
-            if not isinstance(maker.job, Train):
+            if isinstance(maker.job, Choose):
+                open_race = self._upstream(maker) != [UNSURE] or self._has_other_trials(maker)
+                name = maker.wildcards["system"]
+                reasons.append(f"it depends on which trial of {name} wins" if open_race else UNSURE)
+            elif not isinstance(maker.job, Train):
                 reasons += self(maker)
             elif self(maker) in ([], [UNSURE]):
                 reasons.append(UNSURE)
             else:
                 reasons.append(f"it depends on {maker.wildcards['system']}")
         return list(dict.fromkeys(reasons))
+
+    def _has_other_trials(self, task: Task) -> bool:
+        receipt = self.forecast.earlier_receipt(task)
+        return not receipt or receipt["settings"] != task.step.settings
 
     def _job(self, task: Task) -> list[str]:
         reasons, own = self._upstream(task), own_changes(self.forecast, task)

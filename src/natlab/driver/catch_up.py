@@ -9,6 +9,7 @@ from natlab.jobs import Task
 from natlab.ledger import Ledger
 from natlab.stages.held_out import HeldOut
 from natlab.stages.train import Train
+from natlab.stages.trials import Choose
 
 
 def catch_up(forecast: Forecast) -> None:
@@ -19,8 +20,8 @@ def catch_up(forecast: Forecast) -> None:
     def is_quick(task: Task) -> bool:
         if isinstance(job := task.job, Train):
             hashes = forecast.hashes(task)
-            return bool(job.finished(job.folder(hashes, forecast.stored), hashes))
-        return isinstance(job, HeldOut)
+            return job.needs_no_training(job.folder(hashes, forecast.stored), hashes)
+        return isinstance(job, HeldOut | Choose)
 
     @cache
     def done(task: Task) -> bool:

@@ -60,7 +60,7 @@ class Machine:
         """That run a model. Fewer make an update of the same size, so any machine will do."""
         if rule != "train":
             return int(rule in WITH_MODEL)
-        return Place(cards=self.cards).processes(self.study.systems[wildcards.system].gpus)
+        return Place(cards=self.cards).processes(self.study.models[wildcards.system].gpus)
 
     def threads(self, rule: str, wildcards: Any, cores: int) -> int:
         if rule == "speed" and not self.on_cluster():

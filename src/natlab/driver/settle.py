@@ -16,6 +16,7 @@ from natlab.stages.job import order_of
 from natlab.stages.judges import Judge
 from natlab.stages.mqm import Mqm
 from natlab.stages.train import Train
+from natlab.stages.trials import Choose
 from natlab.tables import COLUMNS
 
 
@@ -41,6 +42,8 @@ def settle(forecast: Forecast, stale: Iterable[Task]) -> None:
     for task in forecast.tasks:
         if isinstance(task.job, Train):
             _link(task.job, forecast, task)
+        elif isinstance(task.job, Choose):
+            _link_winner(task.job, ledger.is_current(task.step))
     for task in stale:
         for path in [*task.step.outputs, layout.log(task.step.name)]:
             ledger.set_aside(path)
@@ -60,6 +63,15 @@ def _link(job: Train, forecast: Forecast, task: Task) -> None:
             write_lines(system.training, [system.journal.readlink().parent.name])
         remove(system.journal)
         remove(system.best)
+
+
+def _link_winner(job: Choose, is_current: bool) -> None:
+    system = SystemLayout(job.model.parent)
+    if not is_current:
+        remove(system.journal)
+        remove(system.best)
+    elif not system.journal.exists():
+        job.show()
 
 
 def write_orders(layout: Layout, tasks: Iterable[Task]) -> None:

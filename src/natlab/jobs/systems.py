@@ -7,6 +7,7 @@ from typing import Any
 
 from natlab.config import Plan, Study
 from natlab.config.systems import Parts, Recipe
+from natlab.config.tuning import searched
 from natlab.engine.options import InferenceOptions, TrainingOptions
 from natlab.jobs.data import shards
 from natlab.jobs.task import Task
@@ -19,23 +20,26 @@ from natlab.stages.choice import MethodChoice
 from natlab.stages.encode import CodecFiles
 from natlab.stages.inputs import ImportModel, ImportOutputs
 from natlab.stages.pretrained import ImportPretrained
-from natlab.stages.train import Train
+from natlab.stages.train import Train, Variant
 from natlab.stages.translate import Distil, MergeDistilled, Search, Translate, Tune
+from natlab.stages.trials import Choose, Trial
 
 
 def tasks(plan: Plan) -> Iterator[Task]:
     study, layout = plan.study, plan.layout
     for name, system in study.systems.items():
-        if not system.outputs:
-            yield Task(_model(study, name), system=name)
-        if system.tune:
-            tune = Tune(
-                search=replace(search_of(study, name), tuning=None),
-                tune=list(system.tune.items()),
-                valid=layout.valid,
-                tuning=layout.system(name).tuning,
-            )
-            yield Task(tune, system=name)
+        if system.trials:
+            yield Task(_choice(study, name), system=name)
+        for one in [] if system.outputs else system.trials or [name]:
+            yield Task(_model(study, one), system=one)
+            if system.trials or searched(system.tune):
+                tune = Tune(
+                    search=replace(search_of(study, one), tuning=None),
+                    tune=list(searched(system.tune).items()),
+                    valid=layout.valid,
+                    tuning=layout.system(one).tuning,
+                )
+                yield Task(tune, system=one)
     for teacher in study.teachers:
         yield from _distilling(study, teacher)
     for name, test in plan.scored + plan.swept:
@@ -52,8 +56,32 @@ def _method(study: Study, name: str, made: Recipe | Parts) -> MethodChoice:
     )
 
 
+def _variant(study: Study, name: str, made: Recipe) -> Variant:
+    training = replace(made.training, checkpoint_seconds=TrainingOptions.checkpoint_seconds)
+    return Variant(method=_method(study, name, made), shape=made.model, training=training)
+
+
+def _choice(study: Study, name: str) -> Choose:
+    of = study.layout.system
+    return Choose(
+        trials=[
+            Trial(
+                trial,
+                {key: describe(value, []) for key, value in values.items()},
+                of(trial).model,
+                of(trial).tuning,
+            )
+            for trial, values in study.systems[name].trials.items()
+        ],
+        store=study.layout.store,
+        model=of(name).model,
+        tuning=of(name).tuning,
+        record=of(name).trials,
+    )
+
+
 def _model(study: Study, name: str) -> Job:
-    system, layout = study.systems[name], study.layout
+    system, layout = study.models[name], study.layout
     model, made = layout.system(name).model, system.recipe or system.parts
     if given := system.pretrained:
         return ImportPretrained(
@@ -71,10 +99,12 @@ def _model(study: Study, name: str) -> Job:
     parents = {role: layout.system(parent).model for role, parent in made.parents.items()}
     if isinstance(made, Parts):
         return Assemble(method=_method(study, name, made), parents=parents, model=model)
+    variants = study.variants.get(name, {})
     return Train(
-        method=_method(study, name, made),
-        shape=made.model,
-        training=replace(made.training, checkpoint_seconds=TrainingOptions.checkpoint_seconds),
+        **vars(_variant(study, name, made)),
+        trial=name in study.trials,
+        follows=layout.system(system.follows).trials if system.follows else None,
+        variants={trial: _variant(study, name, recipe) for trial, recipe in variants.items()},
         seed=made.seed,
         summary=layout.corpus(made.corpus).summary,
         ids=shards(study, made.corpus, "ids"),
@@ -101,11 +131,11 @@ def _search(study: Study, name: str, decode: dict[str, Any]) -> Search:
 
 
 def search_of(study: Study, name: str) -> Search:
-    system, layout = study.systems[name], study.layout
+    system, layout = study.models[name], study.layout
     listed = study.entry.inference.shortlist and name in study.networks
     return replace(
         _search(study, name, system.decode),
-        tuning=layout.system(name).tuning if system.tune else None,
+        tuning=layout.system(name).tuning if searched(system.tune) else None,
         shortlist=layout.shortlist if listed else None,
     )
 

@@ -130,7 +130,24 @@ class Results:
         return "raw" if entry["recipe"]["corpus"] == "train" else "distilled elsewhere"
 
     def tuning(self, system: str) -> dict[str, Any]:
-        return dict((self.json(self.layout.system(system).tuning) or {}).get("chosen", {}))
+        """All that `tune` chose. Further seeds are trained with the first's winning values."""
+        own, leader = self.layout.system(system), self.systems[system].get("follows") or system
+        won = (self.json(self.layout.system(leader).trials) or {}).get("chosen", {})
+        searched = (self.json(own.tuning) or {}).get("chosen", {})
+        return {key: value for key, value in won.items() if "." in key} | searched
+
+    def trials(self, system: str) -> list[dict[str, Any]]:
+        """All that `tune` tried, as the rows of trials.json."""
+        own = self.layout.system(system)
+        if record := self.json(own.trials):
+            return list(record["tried"])
+        tried = (self.json(own.tuning) or {}).get("tried", [])
+        best = max(tried, key=lambda row: row["bleu"], default=None)
+        return [
+            {"trial": None, "values": row["decode"], "bleu": row["bleu"], "diverged": None}
+            | {"winner": row is best}
+            for row in tried
+        ]
 
     @cached_property
     def _errors(self) -> dict[str, str]:
@@ -152,11 +169,17 @@ class Results:
     def status(self, system: str, running: bool) -> str:
         """Empty for a system that has all its translations."""
         events = self.journals.get(system) or [{"event": "finished"}]
-        failed = any(job.split("/")[1:2] == [system] for job in self._errors)
-        if failed and events[-1]["event"] != "interrupted":
-            return "failed"
+        trials = list(self.systems[system].get("trials", {}))
+        owners = {name for job in self._errors for name in job.split("/")[1:2]}
+        for name in owners.intersection([system, *trials]):
+            last = read_journal(self.layout.system(name).journal)[-1:]
+            if not select(last, "interrupted"):
+                return "failed"
         if all((system, test) in self.translated for test in self.systems[system]["tests"]):
             return ""
+        if trials and not self.has(self.layout.system(system).trials):
+            done = sum(self.has(self.layout.system(name).tuning) for name in trials)
+            return f"{done} of {len(trials)} trials done"
         if events[-1]["event"] != "finished":
             state = "running" if running and events[-1]["time"] >= self.began else "stopped"
             return f"{state} at update {events[-1]['update']:,} of {events[0]['updates']:,}"

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,16 @@ from filelock import FileLock
 
 from natlab.engine import journal
 from natlab.engine.options import TrainingOptions
+from natlab.errors import UserError
 from natlab.files import (
     copy,
     digest,
     fingerprint,
-    link,
     optional_json,
     read_json,
     remove_partials,
-    write_lines,
+    replacing,
+    write_json,
 )
 from natlab.layout import SystemLayout
 from natlab.parts.shape import ModelOptions
@@ -28,11 +29,20 @@ from natlab.stages.base import Incidental, Job, Output, defaults
 from natlab.stages.choice import MethodChoice
 from natlab.stages.encode import CodecFiles
 from natlab.stages.gpus import claim_cards
-from natlab.stages.trainings import LOCK, Stored, flat, stored_trainings
+from natlab.stages.trainings import DIVERGED, LOCK, Stored, flat, show_training, stored_trainings
 
 
 def weights_of(parents: dict[str, Path]) -> dict[str, str]:
     return {role: digest(folder / "weights.safetensors") for role, folder in parents.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """The settings that `tune` can change."""
+
+    method: MethodChoice
+    shape: ModelOptions
+    training: TrainingOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,11 +59,22 @@ class Train(Job):
     codec: CodecFiles
     valid: Path
     parents: dict[str, Path]  # by role
+    trial: bool = False  # if so, diverging is a result and no error
+    # Another seed of a tuned system takes the variant of the trial that won, as this file says.
+    follows: Path | None = None
+    variants: dict[str, Variant] = field(default_factory=dict)
     checkpoint_seconds: Incidental[float]
     gpus: Incidental[int] = 1
     store: Incidental[Path]
     aside: Incidental[Path]  # where its earlier model waits
     model: Output
+
+    def _as(self, variant: Variant) -> "Train":
+        return replace(self, **vars(variant), follows=None, variants={})
+
+    def chosen(self) -> "Train":
+        """The plain training that it stands for, once its inputs are there."""
+        return self._as(self.variants[read_json(self.follows)["winner"]]) if self.follows else self
 
     def settings(self) -> dict[str, Any]:
         """All of them, as the journal and the model keep them."""
@@ -67,7 +88,10 @@ class Train(Job):
         return data | {"bpe": self.codec.open().digest()} | weights_of(self.parents)
 
     def changes(self, settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
-        """From another training's settings to these. An option that it lacks had its default."""
+        """From another training's settings to these. An option that it lacks had its default.
+        Before a winner is known, they are to the nearest variant."""
+        if self.variants:
+            return min((self._as(v).changes(settings) for v in self.variants.values()), key=len)
         usual = {"model": defaults(ModelOptions), "training": defaults(TrainingOptions)}
         before = flat(usual | {"options": self.method.usual}) | flat(settings)
         now = flat(self.settings())
@@ -76,8 +100,9 @@ class Train(Job):
         return {key: (old, new) for key, (old, new) in pairs.items() if old != new}
 
     def folder(self, hashes: dict[str, str], stored: Iterable[Stored]) -> Path:
-        same = (s.folder for s in stored if s.hashes == hashes and not self.changes(s.settings))
-        name = fingerprint(replace(self, ids=[]).step("").settings, hashes)
+        job = self.chosen()
+        same = (s.folder for s in stored if s.hashes == hashes and not job.changes(s.settings))
+        name = fingerprint(replace(job, ids=[], trial=False).step("").settings, hashes)
         return next(same, self.store / "training" / name)
 
     def own_models(self) -> Iterator[tuple[Path, Stored]]:
@@ -89,19 +114,26 @@ class Train(Job):
                 yield model, Stored(folder, facts["settings"], facts["hashes"])
 
     def finished(self, folder: Path, hashes: dict[str, str]) -> Path | None:
-        own = (
-            m for m, s in self.own_models() if s.hashes == hashes and not self.changes(s.settings)
-        )
+        job = self.chosen()
+        own = (m for m, s in job.own_models() if s.hashes == hashes and not job.changes(s.settings))
         return next(filter(Path.exists, [folder / "model", *own]), None)
 
+    def diverged(self, folder: Path) -> str | None:
+        """How a trial diverged. It would only do so again, so that stands."""
+        for last in journal.read_journal(folder / journal.NAME)[-1:] if self.trial else []:
+            if last["event"] == "diverged":
+                return f"{last['sign']} by update {last['update']}"
+        return None
+
+    def needs_no_training(self, folder: Path, hashes: dict[str, str]) -> bool:
+        return bool(self.finished(folder, hashes) or self.diverged(folder))
+
     def show(self, folder: Path) -> None:
-        """Link the system to its training. No rule declares these, so Snakemake leaves them."""
-        system, finished = SystemLayout(self.model.parent), (folder / "model").exists()
-        write_lines(system.training, [folder.name])
-        link(system.journal, folder / journal.NAME)
-        link(system.best, folder / ("model" if finished else "best"))
+        show_training(SystemLayout(self.model.parent), folder)
 
     def run(self) -> None:
+        if self.follows:
+            return self.chosen().run()
         hashes, stored = self.hashes(), list(stored_trainings(self.store))
         folder = self.folder(hashes, stored)
         folder.mkdir(parents=True, exist_ok=True)
@@ -112,8 +144,16 @@ class Train(Job):
                 logging.info(f"Trained before: {found}")
                 if found.parent != folder:
                     copy(found, folder / "model")
-            else:
-                self._train(folder, hashes, stored)
+            elif not self.diverged(folder):
+                try:
+                    self._train(folder, hashes, stored)
+                except UserError:
+                    if not self.diverged(folder):
+                        raise
+            if not found and (sign := self.diverged(folder)):
+                logging.warning(f"The trial {self.model.parent.name} diverged: {sign}.")
+                with replacing(self.model) as partial:
+                    return write_json(partial / DIVERGED, sign)
             self.show(folder)
             shutil.rmtree(folder / "best", ignore_errors=True)
         copy(folder / "model", self.model)

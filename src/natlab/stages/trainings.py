@@ -7,10 +7,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from natlab.engine import journal
-from natlab.files import optional_json
+from natlab.files import link, optional_json, write_lines
+from natlab.layout import SystemLayout
 
 LOCK = "lock"  # held while a job works in the folder
 CODE = "code.json"  # the hash of a user's method, where the journal has it in an older form
+DIVERGED = "diverged.json"  # all that the model's folder holds, for a trial that diverged
+
+
+def show_training(system: SystemLayout, folder: Path) -> None:
+    """Link a system to its training. No rule declares these, so Snakemake leaves them."""
+    write_lines(system.training, [folder.name])
+    link(system.journal, folder / journal.NAME)
+    link(system.best, folder / ("model" if (folder / "model").exists() else "best"))
 
 
 def flat(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from natlab.layout import SIDES
 from natlab.stages.base import Incidental, Job, Output, Place, describe
 from natlab.stages.evaluate import Measurement
 from natlab.stages.machine import running_on
+from natlab.stages.trainings import DIVERGED
 
 if TYPE_CHECKING:
     from natlab.engine.device import Runtime
@@ -91,6 +92,9 @@ class Tune(Job):
 
         text, values, decode = TextSet.load(self.valid), dict(self.tune), self.search.decode
         grid = [dict(zip(values, row, strict=True)) for row in product(*values.values())]
+        if (note := self.search.model / DIVERGED).exists():
+            unscored = [{"decode": choice, "bleu": None} for choice in grid]
+            return write_json(self.tuning, {"tried": unscored, "diverged": read_json(note)})
         with replace(self.search, decode=decode | grid[0]).running(self.place) as translator:
             bleu = Scorer("bleu", text.references, translator.languages)
             scores = []
