@@ -1,10 +1,13 @@
 """fairseq, through its own trainer and generators. This runs in the peers' environment."""
 
+import time
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq import options, tasks, utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
@@ -15,14 +18,17 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.job import Job, Pass, Turns, time_job
+from natlab.data import vocabulary as ours
 from natlab.engine.device import DTYPES, open_runtime
 
 BOS, PAD, EOS, SPECIALS = 0, 1, 2, 4
-PARALLEL = "--task translation_lev --criterion nat_loss --pred-length-offset"
+EDITING = "--task translation_lev --criterion nat_loss"
+PARALLEL = f"{EDITING} --pred-length-offset"
 METHODS = {
     "at": "--arch transformer --task translation --criterion label_smoothed_cross_entropy",
     "nat": f"--arch nonautoregressive_transformer --noise full_mask {PARALLEL}",
     "cmlm": f"--arch cmlm_transformer --noise random_mask {PARALLEL}",
+    "levenshtein": f"--arch levenshtein_transformer --noise random_delete {EDITING}",
 }
 # natlab's defaults.
 SHARED = """-s de -t en --share-all-embeddings --dropout 0.1 --label-smoothing 0.1
@@ -43,18 +49,24 @@ def measure(job: Job) -> Turns:
 
 
 def _build(job: Job) -> tuple[Any, Any, Any]:
+    flags = f"{METHODS[job.method]} {SHARED} {PRECISIONS[job.precision]}"
+    return _from_flags(flags, job.shape, job.vocabulary, job.machine.device)
+
+
+def _from_flags(
+    flags: str, shape: dict[str, Any], vocabulary: int, device: str
+) -> tuple[Any, Any, Any]:
     """The configuration, the task and the model."""
-    flags, shape = f"{METHODS[job.method]} {SHARED} {PRECISIONS[job.precision]}", job.shape
     for side in ("encoder", "decoder"):
         flags += f""" --{side}-layers {shape[f"{side}_layers"]} --{side}-embed-dim {shape["dim"]}
             --{side}-ffn-embed-dim {shape["ffn"]} --{side}-attention-heads {shape["heads"]}
             --{side}-normalize-before"""
     with TemporaryDirectory() as folder:
-        words = "".join(f"{index} 1\n" for index in range(SPECIALS, job.vocabulary))
+        words = "".join(f"{index} 1\n" for index in range(SPECIALS, vocabulary))
         for language in ("de", "en"):
             Path(folder, f"dict.{language}.txt").write_text(words)
         args = options.parse_args_and_arch(options.get_training_parser(), [folder, *flags.split()])
-        args.cpu, args.tpu = job.machine.device == "cpu", False  # --bf16 would ask for a TPU
+        args.cpu, args.tpu = device == "cpu", False  # --bf16 would ask for a TPU
         config = convert_namespace_to_omegaconf(args)
         task = tasks.setup_task(config.task)
     return config, task, task.build_model(config.model)
@@ -131,3 +143,54 @@ def _decoding(job: Job) -> tuple[Pass, str]:
         return tokens
 
     return run, job.precision
+
+
+def _theirs(ids: np.ndarray) -> Tensor:
+    """natlab's ids as fairseq's. It has two fewer special ones, and PAD and BOS change places."""
+    given = torch.as_tensor(ids)
+    words = given - (ours.FIRST_WORD - SPECIALS) * (given >= ours.FIRST_WORD)
+    return words.masked_fill(given == ours.PAD, PAD).masked_fill(given == ours.BOS, BOS)
+
+
+def _net_input(source: Tensor) -> dict[str, Any]:
+    return {"net_input": {"src_tokens": source, "src_lengths": (source != PAD).sum(1)}}
+
+
+def train_and_translate(
+    method: str,
+    settings: dict[str, Any],  # natlab's: of the model, the training and CMLM's search
+    vocabulary: int,
+    batches: list[tuple[np.ndarray, np.ndarray]],
+    sources: list[list[int]],
+) -> tuple[list[list[int]], float]:
+    """In natlab's ids. Also returns the CPU seconds that an update took."""
+    open_runtime("cpu")
+    torch.manual_seed(settings["seed"])
+    warnings.simplefilter("ignore")
+    flags = """--seed {seed} --dropout {dropout} --label-smoothing {label_smoothing} --lr {lr}
+        --lr-scheduler polynomial_decay --warmup-updates {warmup} --total-num-update {updates}"""
+    flags = f"{METHODS[method]} {SHARED} {flags.format(**settings)}"
+    shift = ours.FIRST_WORD - SPECIALS
+    config, task, model = _from_flags(flags, settings, vocabulary - shift, "cpu")
+    trainer = Trainer(config, task, model, task.build_criterion(config.criterion))
+    began = time.process_time()
+    with redirect_stdout(None):  # it says at every call that its edit distance runs on the CPU
+        for source, target in (map(_theirs, batch) for batch in batches):
+            sizes = {"nsentences": len(target), "ntokens": int((target != PAD).sum())}
+            trainer.train_step([{**_net_input(source), "target": target, **sizes}])
+    seconds = (time.process_time() - began) / len(batches)
+    assert trainer.get_num_updates() == len(batches), "an update was skipped"
+
+    # Stopping when two passes agree would leave masks in CMLM's short sentences.
+    search = {"beam_size": settings["length_beam"], "adaptive": False} if method == "cmlm" else {}
+    generator = IterativeRefinementGenerator(
+        task.tgt_dict, max_iter=settings["iterations"] - 1, **search
+    )
+    model.prepare_for_inference_(config)
+    found, order = {}, sorted(range(len(sources)), key=lambda index: len(sources[index]))
+    for rows in torch.tensor(order).split(64):
+        padded = [torch.tensor([ours.BOS, *sources[row], ours.EOS]) for row in rows]
+        given = _net_input(_theirs(pad_sequence(padded, True, ours.PAD).numpy()))
+        for row, (best, *_) in zip(rows.tolist(), generator.generate([model], given), strict=True):
+            found[row] = [token + shift for token in best["tokens"].tolist() if token >= SPECIALS]
+    return [found[row] for row in range(len(sources))], seconds
