@@ -127,3 +127,17 @@ def test_a_dry_run_from_the_checkout_shows_what_each_job_will_ask_for(tmp_path):
     assert "cpus_per_task=4" in asked["train"]
     assert {"gpu=0", "slurm_partition=cpu", "slurm_account=lab", "mem_mb=30000"} <= asked["bpe"]
     assert not any(item.startswith("gpu_model") for item in asked["filter"])
+
+
+@pytest.mark.slow
+def test_trials_are_submitted_and_one_that_diverges_is_not_tried_again(slurm, tmp_path):
+    study, grid = Folder(tmp_path), {"training.lr": [1e6, 0.02], "model.dropout": [0.0]}
+    study.study |= {"shards": 1, "seeds": [1, 2], "capture": False}
+    study.study["systems"] = {"nat": {"method": "nat", "tune": grid}}
+    made = [f"results/tiny/systems/{name}/model" for name in ("nat", "nat@seed=2")]
+    study.run("results/tiny/data/corpora/train/corpus.json")
+    assert study.jobs(*made) == {"valid_set": 1, "train": 3, "tune": 2, "choose": 1}
+    study.run(*made, *CLUSTER)
+    assert sorted(rule for _, rule, *_ in queue()) == ["train"] * 3 + ["tune"] * 2
+    (started,) = select(read_journal(study.journal("nat@seed=2")), "started")
+    assert started["settings"]["training"]["lr"] == 0.02 and not study.jobs(*made)

@@ -141,10 +141,17 @@ def test_a_trial_is_the_training_of_a_system_with_its_values(study):
     study["systems"]["tuned"]["tune"]["model.dropout"] = [0.1]
     with Inline(study) as run:
         (trial,) = run.study.systems["tuned"].trials
-        assert trial == "tuned@model.dropout=0.1,options.length_weight=1.0"
+        assert trial == "tuned@model.dropout=0.1+options.length_weight=1.0"
         # Under one lock, even if both start at once.
         jobs = [run.makers[model].job for model in models("plain", trial)]
         assert len({job.folder(job.hashes(), []) for job in jobs}) == 1
+
+
+def test_a_name_with_a_comma_is_refused_on_a_cluster(study, capsys):
+    study["systems"]["a,b"] = {"method": "at"}
+    with Inline(study) as run, pytest.raises(SystemExit):
+        run.start("job")
+    assert "cannot submit a job for 'a,b'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

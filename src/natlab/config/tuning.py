@@ -57,8 +57,10 @@ def with_values(entry: SystemEntry, values: Settings) -> SystemEntry:
 
 def trial_name(system: str, values: Settings) -> str:
     """By its values alone, so that it stays as the grid grows."""
-    name = f"{system}@{','.join(f'{key}={values[key]}' for key in sorted(values))}"
-    return name if NAME.fullmatch(name) else f"{system}@trial={fingerprint(values)[:8]}"
+    label = "+".join(f"{key}={values[key]}" for key in sorted(values))
+    # Snakemake cannot pass a comma to a cluster's job.
+    plain = NAME.fullmatch(f"{system}@{label}") and "," not in label
+    return f"{system}@{label if plain else f'trial={fingerprint(values)[:8]}'}"
 
 
 def without(made: dict[str, Any] | None, tune: Grid) -> dict[str, Any] | None:

@@ -142,6 +142,9 @@ class Run:
     def start(self, job_name: str | None) -> None:
         """`job_name` is what Slurm calls this run's jobs."""
         with _stopping_on_error():
+            names = (name for task in self.tasks for name in task.wildcards.values())
+            for name in (name for name in names if job_name and "," in name):
+                raise UserError(f"Snakemake cannot submit a job for '{name}'. Take out the comma.")
             preflight(self.plan, fetch_models=bool(job_name))
             for task in self.tasks:
                 if isinstance(task.job, ImportPretrained) and task.step.name in self.stale:
