@@ -59,5 +59,11 @@ def last_route(events: list[Event]) -> str | None:
     return next((event["route"] for event in reversed(events) if "route" in event), None)
 
 
+def spent(events: list[Event]) -> dict[str, float]:
+    """The wall and CPU time that the updates took, without validation. Older journals lack it."""
+    last = next((event for event in reversed(events) if "cpu_seconds" in event), {})
+    return {name: last.get(name, 0.0) for name in ("seconds", "cpu_seconds")}
+
+
 def select(events: list[Event], kind: str) -> list[Event]:
     return [event for event in events if event["event"] == kind]

@@ -83,6 +83,7 @@ class Trainer:
         self.stream = iter(self.batches)
         self.recent: list[Tensors] = []  # of each update since the last log; still on the device
         self.tokens, self.seconds = 0, 0.0  # likewise
+        self.spent = journal.spent([])
         self.route = runtime.route()  # as the journal last gave it
 
     def run(self) -> Method:
@@ -93,8 +94,9 @@ class Trainer:
             self._begin()
             progress, saved_at = self.progress, time.monotonic()
             while self.team.agree(not self._finished()):
-                began = time.monotonic()
+                began, cpu = time.monotonic(), time.process_time()
                 self.update()
+                self.spent["cpu_seconds"] += time.process_time() - cpu
                 validating, stopping = options.validates(progress.update), bool(signals)
                 saving = validating or stopping or began - saved_at >= options.checkpoint_seconds
                 if saving or progress.update % log_every == 0 or progress.update == 1:
@@ -103,7 +105,7 @@ class Trainer:
                     self.seconds += time.monotonic() - began
                 if validating:
                     progress.validations.append((self._validate(), progress.update))
-                    self._write("validation", bleu=progress.validations[-1][0])
+                    self._write("validation", bleu=progress.validations[-1][0], **self.spent)
                     if progress.best(1)[0][1] == progress.update:
                         self.training.keep_best(self.master)
                 if saving:
@@ -154,6 +156,7 @@ class Trainer:
         self.team.agree()
         if self._resume():
             self._write("resumed", **machine)
+            self.spent = journal.spent(journal.read_journal(self.journal.path))
 
     def _take_over(self) -> None:
         others, lengths = self.training.shorter, self.progress.lengths
@@ -207,6 +210,7 @@ class Trainer:
             "updates_per_second": len(table) / seconds,
         }
         self.recent, self.tokens, self.seconds = [], 0, 0.0
+        self.spent["seconds"] += seconds
         if self.optimiser.skipped_in_a_row >= min(OVERFLOWS_IN_A_ROW, self.options.updates / 2 + 1):
             self._diverge("the loss or its gradient is no longer finite")
         if len(sound):
@@ -239,6 +243,8 @@ class Trainer:
 
     def _save(self) -> None:
         self._check_weights()
+        if not self.options.validates(self.progress.update):
+            self._write("saved", **self.spent)
         self.progress.position = self.batches.position
         self.progress.scheduled = self.gradients.scheduled or self.options.schedule == "linear"
         self.checkpoints.save(self.optimiser.state(), self.progress, self.options)
@@ -254,5 +260,5 @@ class Trainer:
         else:
             updates = updates[:1]
             self.optimiser.load({"weights": self.checkpoints.average(updates)})
-        self._write("finished", bleu=bleu, averaged=sorted(updates))
+        self._write("finished", bleu=bleu, averaged=sorted(updates), **self.spent)
         return self.master.eval()
