@@ -1,38 +1,31 @@
-"""Adam over one flat vector, with a half-precision working copy of the model.
+"""AdamW and Muon over one flat vector, with a half-precision working copy of the model.
 
-With the weights in one tensor, clipping, the update and a checkpoint are a few kernels whatever
-the model, and nothing here reads from the device. Unlike autocast, a working copy casts each
-weight once an update, and has no cache for a pass without gradients to spoil.
+Nothing here reads from the device. Unlike autocast, a working copy casts each weight once an
+update, and has no cache for a pass without gradients to spoil.
 """
 
 import copy
+from collections.abc import Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from natlab.engine.groups import ADAMW, Groups
+from natlab.engine.muon import muon_step
 from natlab.engine.options import TrainingOptions
 from natlab.methods.base import Method
 
 FIRST_SCALE, SCALE_GROWTH = 1024.0, 2 ** (1 / 1000)  # of the loss, in fp16 alone
-
-
-def _flatten(model: nn.Module) -> tuple[Tensor, list[nn.Parameter]]:
-    """Move the trainable weights into one tensor. Odd sizes go last, to keep matrices aligned."""
-    weights = sorted(
-        (p for p in model.parameters() if p.requires_grad), key=lambda p: p.numel() % 8
-    )
-    flat = torch.cat([weight.detach().flatten() for weight in weights])
-    for weight, part in zip(weights, flat.split([w.numel() for w in weights]), strict=True):
-        weight.data = part.view_as(weight)
-    return flat, weights
+VECTORS = ("weights", "mean", "square")
+COUNTERS = ("steps", "skipped", "skipped_in_a_row", "scale")
 
 
 class Optimiser:
     def __init__(self, master: Method, options: TrainingOptions, dtype: torch.dtype) -> None:
-        self.options = options
-        self.weights, _ = _flatten(master)  # fp32; `master` follows every change to it
+        self.options, self.groups = options, Groups(master, options.optimiser == "muon")
+        self.weights, _ = self.groups.gather(master)  # fp32; `master` follows every change to it
         self.model = copy.deepcopy(master).to(dtype)
-        self.working, self.parameters = _flatten(self.model)
+        self.working, self.parameters = self.groups.gather(self.model)
         self.gradient, self.mean, self.square = (torch.zeros_like(self.weights) for _ in range(3))
         self.steps, self.skipped, self.skipped_in_a_row = (
             self.weights.new_zeros(()) for _ in range(3)
@@ -51,12 +44,21 @@ class Optimiser:
         overflow = (~norm.isfinite()).float()
         divisor = self.scale * (norm / options.clip).clamp_min(1) if options.clip else self.scale
         self.steps += 1 - overflow
-        # The kernel behind torch.optim.AdamW(fused=True), whose import alone takes over a second.
-        torch._fused_adamw_(
-            [self.weights], [self.gradient], [self.mean], [self.square], [], [self.steps],
-            lr=rate, beta1=options.beta1, beta2=options.beta2, weight_decay=options.weight_decay,
-            eps=1e-8, amsgrad=False, maximize=False, grad_scale=divisor, found_inf=overflow,
-        )  # fmt: skip
+        for name, group in self.groups.named.items():
+            vectors = self.weights, self.gradient, self.mean, self.square
+            weights, gradient, mean, square = map(group.of, vectors)
+            if name != ADAMW:
+                gradient.div_(divisor).nan_to_num_(0, 0, 0)
+                decay, dtype = options.weight_decay, self.working.dtype
+                muon_step(weights, gradient, mean, rate, decay, 1 - overflow, dtype)
+                continue
+            # The kernel behind torch.optim.AdamW(fused=True), whose import takes over a second.
+            torch._fused_adamw_(
+                [weights], [gradient], [mean], [square], [], [self.steps],
+                lr=rate, beta1=options.beta1, beta2=options.beta2, eps=1e-8,
+                weight_decay=options.weight_decay, amsgrad=False, maximize=False,
+                grad_scale=divisor, found_inf=overflow,
+            )  # fmt: skip
         self.gradient.zero_()
         self.working.copy_(self.weights)
         self.skipped += overflow

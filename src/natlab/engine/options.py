@@ -14,6 +14,7 @@ class TrainingOptions:
     updates: int = 100_000
     batch_tokens: int = 8192  # sentences times the longest side, in one forward pass
     accumulate: int = 1  # batches in one update
+    optimiser: Literal["adamw", "muon"] = "adamw"  # Muon takes the layers' matrices alone
     lr: float = 5e-4  # at the end of the warm-up
     warmup: int = 4000
     schedule: Literal["inverse_sqrt", "linear", "constant"] = "inverse_sqrt"

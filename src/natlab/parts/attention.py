@@ -46,26 +46,26 @@ def attend(
     return mixed.transpose(1, 2).flatten(2)
 
 
-def split_heads(projected: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
-    """[batch, time, parts * dim] -> `parts` of [batch, heads, time, width]"""
+def split_heads(projected: Tensor, count: int, heads: int) -> tuple[Tensor, ...]:
+    """[batch, time, count * dim] -> `count` of [batch, heads, time, width]"""
     if is_exporting():  # the same in fewer nodes, each of which costs a step time
-        every = projected.unflatten(-1, (parts * heads, -1)).transpose(1, 2)
-        return every.chunk(parts, 1) if parts > 1 else (every,)
+        every = projected.unflatten(-1, (count * heads, -1)).transpose(1, 2)
+        return every.chunk(count, 1) if count > 1 else (every,)
     if shapes.is_dynamic(projected):
         # A CPU's products would each copy their strided inputs; one copy here serves them all.
-        every = projected.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
+        every = projected.unflatten(-1, (count, heads, -1)).permute(2, 0, 3, 1, 4)
         return every.contiguous().unbind()
     # Cut before they are turned, so that their gradients are joined in the projection's layout.
-    pieces = projected.chunk(parts, -1) if parts > 1 else (projected,)
+    pieces = projected.chunk(count, -1) if count > 1 else (projected,)
     return tuple(piece.unflatten(-1, (heads, -1)).transpose(1, 2) for piece in pieces)
 
 
 class HeadProjection(Linear):
     """Queries, keys or values, or several of them in one matrix product."""
 
-    def __init__(self, dim: int, heads: int, parts: int) -> None:
-        super().__init__(dim, parts * dim)
-        self.heads, self.parts = heads, parts
+    def __init__(self, dim: int, heads: int, outputs: int) -> None:
+        super().__init__(dim, outputs * dim)
+        self.heads, self.outputs = heads, outputs
 
     def split(self, states: Tensor) -> tuple[Tensor, ...]:
-        return split_heads(self(states), self.parts, self.heads)
+        return split_heads(self(states), self.outputs, self.heads)

@@ -26,6 +26,13 @@ def uniform_copy(
     return copied.unflatten(1, (-1, width))
 
 
+def stretched(states: Tensor, real: Tensor, lengths: Tensor, width: int) -> Tensor:
+    """As `uniform_copy`, but a position between two of the source's takes some of each."""
+    centres = _centres(real.sum(1), lengths, width).flatten(1)[..., None]
+    distance = (torch.arange(real.shape[1], device=real.device) - centres).abs()
+    return ((1 - distance).clamp_min(0).to(states.dtype) @ states).unflatten(1, (-1, width))
+
+
 class SoftCopy(nn.Module):
     """Each position takes a mean of the source, weighted by nearness (Wei et al., 2019)."""
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from natlab.ops.activation import activated
 from natlab.ops.fused import attend_to_source
 from natlab.ops.shapes import is_exporting
-from natlab.parts.attention import HeadProjection, attend, attention_weights
+from natlab.parts.attention import HeadProjection, attend, attention_weights, split_heads
 from natlab.parts.linear import Linear
 from natlab.parts.shape import ModelOptions
 
@@ -21,6 +21,7 @@ class Context:
     memory: tuple[Tensor, ...] = ()  # the source's keys and values, [sources, heads, source, width]
     memory_bias: Tensor | None = None  # [sources, 1, 1, source]
     recall: Callable[[Tensor], Tensor] | None = None  # self-attention with a cache, in its place
+    rotate: Callable[[Tensor], Tensor] | None = None  # gives queries and keys rotary positions
     positions: Tensor | None = None  # [time, dim], for positional attention
     alignments: list[Tensor] | None = None  # collects cross-attention, [sources, time, source]
 
@@ -46,9 +47,12 @@ class SelfAttention(Block):
         self.input = HeadProjection(shape.dim, shape.heads, 3)
 
     def branch(self, states: Tensor, context: Context) -> Tensor:
+        projected = self.input(states)
+        if context.rotate:
+            projected = context.rotate(projected)
         if context.recall:
-            return context.recall(self.input(states))
-        query, key, value = self.input.split(states)
+            return context.recall(projected)
+        query, key, value = split_heads(projected, 3, self.input.heads)
         return attend(query, key, value, context.bias)
 
 
@@ -116,9 +120,9 @@ def initialise(linear: nn.Linear, shape: ModelOptions) -> nn.Linear:
         nn.init.normal_(linear.weight, std=0.02)
     else:
         # Queries, keys and values start smaller, which keeps early attention broad.
-        parts = linear.parts if isinstance(linear, HeadProjection) else 0
-        for matrix in linear.weight.detach().chunk(parts or 1):
-            nn.init.xavier_uniform_(matrix, gain=0.5**0.5 if parts else 1.0)
+        stacked = linear.outputs if isinstance(linear, HeadProjection) else 0
+        for matrix in linear.weight.detach().chunk(stacked or 1):
+            nn.init.xavier_uniform_(matrix, gain=0.5**0.5 if stacked else 1.0)
     if linear.bias is not None:
         nn.init.zeros_(linear.bias)
     return linear

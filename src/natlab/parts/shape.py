@@ -26,7 +26,8 @@ class ModelOptions:
     dropout: float = 0.1
     norm: Literal["pre", "post"] = "pre"
     activation: Literal["relu", "gelu"] = "relu"
-    positions: Literal["sinusoidal", "learned"] = "sinusoidal"
+    positions: Literal["sinusoidal", "learned", "rotary"] = "sinusoidal"
+    source_inputs: bool = False  # a parallel decoder's input adds the source, stretched to fit
     init: Literal["xavier", "normal"] = "xavier"  # normal is N(0, 0.02)
     max_length: int = 256  # pieces in a sentence, with BOS and EOS
     # Training raises these two where its corpus needs more.
@@ -50,6 +51,8 @@ class ModelOptions:
             raise ValueError(
                 f"dim ({self.dim}) must be even and a multiple of heads ({self.heads})"
             )
+        if self.positions == "rotary" and self.dim // self.heads % 2:
+            raise ValueError("rotary positions need dim / heads to be even")
         if not 0 <= self.dropout < 1:
             raise ValueError("dropout must be at least 0 and below 1")
         if not 4 <= self.max_length <= 4096:

@@ -14,8 +14,10 @@ from torch import Tensor, nn
 from natlab.ops import shapes
 from natlab.ops.fused import attend_to_history
 from natlab.ops.residual import add_and_normalise, dropped
+from natlab.ops.rotary import rotation
 from natlab.ops.shapes import is_exporting
 from natlab.parts.attention import as_bias
+from natlab.parts.copy import stretched
 from natlab.parts.embedding import Positions
 from natlab.parts.history import attend_to_cache, own_history, recall
 from natlab.parts.layer import Context, CrossAttention, Layer
@@ -33,13 +35,34 @@ class Memory(NamedTuple):
 
 
 class Stack(nn.Module):
-    def __init__(self, shape: ModelOptions, layers: list[Layer], length: int, noise: Noise) -> None:
+    def __init__(
+        self, shape: ModelOptions, layers: list[Layer], length: int, noise: Noise, words: bool
+    ) -> None:
+        """`words` says that each input is a word. A row of masks needs positions added to it, as
+        rotation alone cannot tell equal values apart."""
         super().__init__()
+        self.adds_positions = shape.positions != "rotary" or not words
         self.shape = shape
         self.noise = noise
         self.positions = Positions(length, shape)
         self.layers = nn.ModuleList(layers)
         self.norm = nn.LayerNorm(shape.dim) if shape.norm == "pre" else nn.Identity()
+
+    def _placed(self, inputs: Tensor, places: Tensor | None = None) -> tuple[Tensor, Context]:
+        """The first layer's input. `places` broadcasts to [rows, time]; None counts from 0."""
+        context, table = Context(), self.positions.table
+        if self.adds_positions:
+            context.positions = (
+                self.positions(inputs.shape[1])
+                if places is None
+                else F.embedding(places.clamp_max(len(table) - 1), table)
+            )
+            inputs = inputs + context.positions
+        if self.shape.positions == "rotary":
+            if places is None:
+                places = torch.arange(inputs.shape[1], device=inputs.device)
+            context.rotate = rotation(places, inputs, self.shape.heads)
+        return inputs, context
 
     def _through(self, states: Tensor, contexts: Iterable[Context]) -> Tensor:
         """Every layer, each with its context. A residual sum goes with the norm that follows it,
@@ -65,22 +88,27 @@ class Stack(nn.Module):
 class Encoder(Stack):
     def __init__(self, shape: ModelOptions, noise: Noise) -> None:
         layers = [Layer(shape, cross=False) for _ in range(shape.encoder_layers)]
-        super().__init__(shape, layers, shape.max_length, noise)
+        super().__init__(shape, layers, shape.max_length, noise, words=True)
 
     def forward(
         self, inputs: Tensor, real: Tensor
     ) -> Memory:  # [batch, source, dim], [batch, source]
-        states = inputs + self.positions(inputs.shape[1])
-        context = Context(_bias(real[:, None], states))
+        states, context = self._placed(inputs)
+        context.bias = _bias(real[:, None], states)
         return Memory(self._through(states, repeat(context)), real)
 
 
 class Decoder(Stack):
     def __init__(
-        self, shape: ModelOptions, noise: Noise, length: int, positional: bool = False
+        self,
+        shape: ModelOptions,
+        noise: Noise,
+        length: int,  # the most positions
+        positional: bool = False,  # with positional attention
+        words: bool = False,  # as in `Stack`
     ) -> None:
         layers = [Layer(shape, True, positional) for _ in range(shape.decoder_layers)]
-        super().__init__(shape, layers, length, noise)
+        super().__init__(shape, layers, length, noise, words)
 
     def read(self, memory: Memory) -> Keys:
         """Each layer's view of the source. Reuse it across passes over one source."""
@@ -94,14 +122,28 @@ class Decoder(Stack):
         memory: Memory,
         source_keys: Keys | None = None,
         alignments: list[Tensor] | None = None,  # receives each layer's cross-attention
+        places: Tensor | None = None,  # broadcasts to [rows, time]; None counts from 0
     ) -> Tensor:  # [rows, time, dim]
-        positions = self.positions(inputs.shape[1])
-        states, context = inputs + positions, Context(positions=positions, alignments=alignments)
+        states, context = self._placed(inputs, places)
+        context.alignments = alignments
         if visible is None and (shapes.is_dynamic(inputs) or is_exporting()):
             visible = causal(inputs.shape[1], inputs.device)
         if visible is not None:
             context.bias = _bias(visible, states)
         return self._run(states, context, source_keys or self.read(memory), memory.real)
+
+    def parallel(
+        self,
+        inputs: Tensor,  # [rows, time, dim], as in `forward`
+        real: Tensor,  # [rows, time] False at padding
+        memory: Memory,
+        source_keys: Keys | None = None,
+    ) -> Tensor:  # [rows, time, dim]
+        """One pass in which every position sees every other."""
+        if self.shape.source_inputs:
+            lengths = real.sum(1).view(memory.real.shape[0], -1)
+            inputs = inputs + stretched(*memory, lengths, real.shape[1]).flatten(0, 1)
+        return self(inputs, real[:, None], memory, source_keys)
 
     def step(
         self,
@@ -115,7 +157,8 @@ class Decoder(Stack):
         alignments: list[Tensor] | None = None,
     ) -> Tensor:  # [batch, new, dim]
         """Decode a few more tokens against the cached keys of earlier ones."""
-        states, context = self._placed(inputs, places), Context(alignments=alignments)
+        states, context = self._placed(inputs, places)
+        context.alignments = alignments
         bias = _bias(visible, states)
         recalls = [partial(attend_to_cache, kv, slots, bias) for kv in cache]
         return self._run(states, context, source_keys, source_real, recalls)
@@ -132,7 +175,8 @@ class Decoder(Stack):
         alignments: list[Tensor] | None = None,
     ) -> Tensor:  # [batch, beam, dim]
         """Decode one more token of each hypothesis, without reordering the cache."""
-        states, context = self._placed(inputs, step), Context(alignments=alignments)
+        states, context = self._placed(inputs, step)
+        context.alignments = alignments
         if is_exporting():
             now = step[None].int()
             recalls = [partial(attend_to_history, kv, now, origins) for kv in cache]
@@ -145,10 +189,6 @@ class Decoder(Stack):
 
             recalls = [partial(remembering, kv) for kv in cache]
         return self._run(states, context, source_keys, source_real, recalls)
-
-    def _placed(self, inputs: Tensor, places: Tensor) -> Tensor:
-        table = self.positions.table
-        return inputs + F.embedding(places.clamp_max(len(table) - 1), table)
 
     def empty_cache(self, batch: int, slots: int) -> Keys:
         size = (batch, self.shape.heads, slots, self.shape.dim // self.shape.heads)
