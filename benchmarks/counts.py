@@ -13,15 +13,15 @@ from benchmarks.counter import counting
 from benchmarks.rows import BASE
 from natlab.data.vocabulary import FIRST_WORD
 from natlab.engine import batching
+from natlab.engine.bound import BoundSearch
 from natlab.engine.device import Runtime
 from natlab.engine.gradient import Gradients
 from natlab.engine.optimiser import Optimiser
 from natlab.engine.options import TrainingOptions
-from natlab.engine.search import Search
 from natlab.engine.team import Team
 from natlab.methods import find_method
 from natlab.methods.base import Blueprint, Method
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 
 META = torch.device("meta")
 WIDTH = 32  # of both sides of a batch, in tokens
@@ -63,7 +63,7 @@ def bytes_an_update(name: str, tokens: int) -> Parts:
 def kernels_a_step(beam: int) -> Parts:
     """Of one sentence, with the copies that put a replayed step's results in place."""
     model = _model("at").to(torch.bfloat16).eval()
-    search = Search(model, model.Decode(beam=beam))
+    search = BoundSearch(model, model.Decode(beam=beam))
     with counting():
         state = search.start(torch.empty(1, 28, dtype=torch.int64, device=META))
     with counting() as counts:

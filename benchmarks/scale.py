@@ -85,7 +85,7 @@ def start_training(results: Path) -> None:
     from natlab.engine.train import Trainer, Training
     from natlab.methods import find_method
     from natlab.methods.base import Blueprint, NoOptions
-    from natlab.parts.shape import ModelOptions
+    from natlab.parts.options import ModelOptions
 
     began, pairs = time.perf_counter(), Corpus(copies)
     plan = Blueprint(

@@ -8,7 +8,8 @@ import pytest
 import natlab
 
 PACKAGE = Path(natlab.__file__).parent
-CORE = ["engine", "methods", "search", "parts", "ops", "data", "user_code", "files", "errors"]
+CORE = ["engine", "methods", "objectives", "search", "networks", "parts", "ops"]
+CORE += ["data", "user_code", "files", "errors"]
 ORDER = [
     "cli",
     "commands",
@@ -65,7 +66,7 @@ def test_imports_run_down_the_layers(path):
     used = {parts[1] for parts in imports(ast.walk(tree)) if parts[0] == "natlab"}
     assert used <= set(ORDER[ORDER.index(layer(path)) :])
     if layer(path) == "evaluation":
-        assert used.isdisjoint(CORE[:5])
+        assert used.isdisjoint(CORE[:7])
     if layer(path) in CORE and path.parent.name != "downloads":
         allowed = {"natlab", "torch", "numpy", "safetensors", "subword_nmt", "sacremoses", "regex"}
         allowed |= {"triton"} if path.stem.endswith("_kernels") else set()

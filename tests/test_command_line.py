@@ -21,7 +21,7 @@ from natlab.layout import Layout
 from natlab.ledger import Step
 from natlab.methods.at import At
 from natlab.methods.base import Blueprint, NoOptions
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 from natlab.stages.base import Job
 from natlab.stages.ending import Ending
 from natlab.stages.job import perform

@@ -12,12 +12,13 @@ from natlab.engine.options import TrainingOptions
 from natlab.engine.train import Trainer, Training
 from natlab.methods import built_in, find_method
 from natlab.methods.base import Assembly, Batch, Blueprint
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 
 VOCABULARY = FIRST_WORD + 20
 CPU = Runtime(torch.device("cpu"))
 SHAPE = {"encoder_layers": 1, "decoder_layers": 2, "dim": 32, "ffn": 64, "heads": 2}
 SHAPE |= {"dropout": 0.0, "max_length": 24}
+MODERN = {"positions": "rotary", "source_inputs": True}
 SMALL = {name: {"upsample": 3} for name in ("dat", "dat_star", "fa_dat")}
 SMALL |= {"arf": {"k": 3}, "mgmo": {"samples": 6, "length_window": 2}}
 TRAINED = [name for name in built_in() if not issubclass(find_method(name), Assembly)]
@@ -32,7 +33,8 @@ def parents_of(name):
     }
 
 
-def blueprint(name, shape=None, vocabulary=VOCABULARY, parents=None, **options):
+def blueprint(name, shape=None, vocabulary=VOCABULARY, parents=None, modern=False, **options):
+    shape = (MODERN if modern else {}) | (shape or {})
     method, names = find_method(name), parents_of(name) | (parents or {})
     return Blueprint(
         method=method,

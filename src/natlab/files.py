@@ -141,8 +141,8 @@ def copy(source: Path, target: Path) -> None:
             shutil.copyfile(source, partial)
 
 
-def check_format(found: object, supported: int, path: Path) -> None:
-    if found != supported:
+def check_format(found: object, supported: int, path: Path, oldest: int = 0) -> None:
+    if found not in range(oldest or supported, supported + 1):
         raise UserError(
             f"{path} has format version {found}, and this natlab reads version {supported}. "
             "Use the release that wrote it, or a later one."

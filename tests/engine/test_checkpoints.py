@@ -37,7 +37,7 @@ def test_a_kill_in_the_middle_of_a_save_costs_one_update(tmp_path, monkeypatch, 
         patch.setattr(Path, "write_bytes", write_half)
         first.run()
     assert Checkpoints(tmp_path).load()[1].update == 3
-    assert Checkpoints(tmp_path).average([2]).isfinite().all()
+    assert all(t.isfinite().all() for t in next(Checkpoints(tmp_path).snapshots([2])).values())
     assert tiny.same_weights(trainer(tmp_path).run(), trainer(tmp_path / "unbroken").run())
 
 

@@ -22,7 +22,7 @@ from natlab.engine.team import Team
 from natlab.methods.base import Blueprint
 from natlab.methods.dat import Dat
 from natlab.ops import kernels
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 
 META, GIB = torch.device("meta"), 1 << 30
 

@@ -6,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from natlab.data.vocabulary import BOS, EOS, FIRST_WORD
+from natlab.search.stepwise import begin, extend
 
 
 @torch.no_grad()
@@ -63,16 +64,19 @@ def test_unpruned_beam_equals_enumeration(alpha):
     ]
 
 
-@pytest.mark.parametrize("shape", [{}, {"norm": "post", "positions": "learned", "init": "normal"}])
+@pytest.mark.parametrize(
+    "shape",
+    [{}, {"norm": "post", "positions": "learned", "init": "normal"}, {"positions": "rotary"}],
+)
 @torch.no_grad()
 def test_cached_states_equal_a_full_pass(shape):
     model = tiny.model("at", shape)
     memory = model.encode(tiny.padded(tiny.sentences(3)))
-    state, read, cached = model.begin(memory, 1), [], []
+    state, read, cached = begin(model, memory, 1), [], []
     for step in range(6):
         read.append(state["last"])
         cached.append(model.next_states(state, step + 1))
-        state = model.extend(state, cached[-1], 0.0)
+        state = extend(model, state, cached[-1], 0.0)
     assert_close(torch.cat(cached, 1), model.forced(memory, torch.cat(read, 1)))
 
 

@@ -20,11 +20,13 @@ from natlab.methods import built_in
 FORMS = [(name, {}) for name in tiny.TRAINED] + [
     ("nat", {"inputs": "uniform_copy"}),
     ("glat", {"inputs": "soft_copy"}),
+    *((name, {"modern": True}) for name in ("at", "glat", "cmlm", "ctc", "dat")),
     ("arf", {"fusion": "atten", "hidden_weight": 0.1, "leak_free": True}),
     ("arf", {"fusion": "merge", "inputs": "embeddings", "positional_attention": False}),
 ]
 SEARCHES = [(name, options, {}) for name, options in FORMS] + [
     ("at", {}, {"beam": 1}),
+    ("at", {"modern": True}, {"beam": 1}),
     ("nat", {}, {"length_beam": 1, "merge_repeats": True}),
     ("ctc", {}, {"beam": 3}),
     ("cmlm", {}, {"iterations": 3, "length_beam": 2}),
@@ -43,6 +45,7 @@ every_search = pytest.mark.parametrize("name, options, decode", SEARCHES, ids=st
 
 def loss_and_gradient(model, batch):
     weights = [p for p in model.parameters() if p.requires_grad]
+    model.noise.passes.clear()
     terms = model.loss(batch)
     parts = torch.autograd.grad(terms["loss"], weights, materialize_grads=True)
     return terms, torch.cat([part.flatten() for part in parts])

@@ -17,7 +17,7 @@ PLAIN = {"glance_start": 0, "glance_end": 0}
 
 def test_ctc_loss_mixes_torchs_own_with_smoothing():
     model, batch = tiny.model("ctc", **PLAIN), tiny.batch(tiny.pairs(4))
-    inputs, lengths = model.options.masks(batch.source)
+    inputs, lengths = model.masks(batch.source)
     log_probs = tiny.logits(model, model.frames(inputs, model.encode(batch.source))).log_softmax(-1)
     frames = lengths - 2
     nll = torch.nn.functional.ctc_loss(
@@ -51,7 +51,7 @@ def test_targets_that_cannot_be_aligned_are_counted_and_skipped(name, skipped, t
 
 
 def small_graph(model, source):
-    inputs, _ = model.options.masks(tiny.padded([source]))
+    inputs, _ = model.masks(tiny.padded([source]))
     hidden, links = model.graph(inputs, model.encode(tiny.padded([source])))
     return tiny.logits(model, hidden)[0].log_softmax(-1), links[0]
 
@@ -90,8 +90,8 @@ def test_dat_viterbi_writes_the_best_path(search, joint):
 
 def test_dat_shows_revealed_tokens_at_their_vertices():
     model, batch = tiny.model("dat", glance_start=1), tiny.batch(tiny.pairs(4))
-    inputs, _ = model.options.masks(batch.source)
-    path, revealed = model.glance(batch, inputs, model.encode(batch.source))
+    inputs, _ = model.masks(batch.source)
+    path, revealed = model.objective.glance(model, batch, inputs, model.encode(batch.source))
     shown = []
     model.embedding.register_forward_pre_hook(lambda module, given: shown.append(given[0]))
     model.loss(batch)

@@ -8,9 +8,9 @@ import torch
 from torch.testing import assert_close
 
 from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, MASK
-from natlab.methods.mgmo import expected_reward
+from natlab.objectives.glancing import Glancing
+from natlab.objectives.reward import expected_reward
 from natlab.ops.shapes import interior
-from natlab.parts.glancing import Glancing
 from natlab.search.mask_predict import fill_and_remask
 
 
@@ -79,10 +79,21 @@ def test_both_passes_share_their_dropout_and_updates_do_not(name):
     passes = []
     model.decoder.register_forward_hook(lambda module, given, hidden: passes.append(hidden))
     for key in (1, 2):
-        model.noise.key.fill_(key)
+        model.noise.begin(torch.tensor(key), torch.tensor(0), 4)
         model.loss(tiny.batch(tiny.pairs(4)))
     assert_close(passes[0], passes[1])
     assert not torch.allclose(passes[1], passes[3])
+
+
+def test_each_pass_has_its_own_dropout_and_a_new_loss_repeats_them():
+    model, batch = tiny.model("nat", {"dropout": 0.3}).train(), tiny.batch(tiny.pairs(4))
+    passes = []
+    for _ in range(2):
+        model.noise.begin(torch.tensor(1), torch.tensor(0), 4)
+        memory = model.encode(batch.source)
+        passes.append([model.read(batch.target, memory) for _ in range(2)])
+    assert_close(*passes)
+    assert not torch.allclose(*passes[0])
 
 
 def test_hints_number_ratio_times_errors_and_fall_anywhere():
@@ -90,10 +101,10 @@ def test_hints_number_ratio_times_errors_and_fall_anywhere():
     memory, guess = model.encode(batch.source), batch.target.clone()
     inputs = model.inputs(batch.source, batch.lengths[:, None], 12)
     model.embedding.best = lambda hidden, wanted: (None, guess)
-    assert not model.hints(batch, inputs, memory).any()
+    assert not model.objective.hints(model, batch, inputs, memory).any()
 
     guess[:, 1:6] = 20
-    hints = model.hints(batch, inputs, memory)
+    hints = model.objective.hints(model, batch, inputs, memory)
     assert (hints.sum(1) == 2).all()  # floor(0.5 * 5)
     assert hints.any(0).tolist() == [False, *[True] * 10, False]
 
@@ -107,7 +118,7 @@ def test_the_glancing_ratio_falls_and_then_holds():
 
 def test_cmlm_masks_one_to_all_words_evenly():
     model, batch = tiny.model("cmlm"), tiny.batch([([7], [7, 8, 9, 10])] * 2000)
-    _, masked = model.training_inputs(batch, None)
+    _, masked = model.objective.inputs(model, batch, None)
     assert not masked[:, [0, 5]].any()
     assert_close(masked.sum(1).bincount() / 2000, torch.tensor([0, *[0.25] * 4]), atol=0.04, rtol=0)
 
@@ -143,8 +154,10 @@ def test_mgmo_samples_come_from_their_own_length():
     model, examples = tiny.model("mgmo"), tiny.pairs(3)
     batch = tiny.batch(examples)
     memory = model.encode(batch.source)
-    lengths, _ = model.sample_lengths(memory, batch.lengths)
-    tokens, log_probs = model.sample_words(batch, memory, lengths, batch.target.shape[1] + 3)
+    lengths, _ = model.objective.sample_lengths(model, memory, batch.lengths)
+    tokens, log_probs = model.objective.sample_words(
+        model, batch, memory, lengths, batch.target.shape[1] + 3
+    )
     assert ((lengths - batch.lengths[:, None]).abs() <= 2).all() and lengths.min() >= 3
     for row, (source, _) in enumerate(examples):
         for sample, count in enumerate((lengths[row] - 2).tolist()):
@@ -162,6 +175,7 @@ def test_mgmo_gains_nothing_from_ids_that_it_cannot_sample():
 def test_mgmo_scores_most_samples_whole_and_every_overhang():
     true = torch.full((100,), 22)
     lengths = torch.tensor([22, 19, 25] * 10).expand(100, -1)
-    scored = tiny.model("mgmo").scored_positions(true, lengths, 26)
+    model = tiny.model("mgmo")
+    scored = model.objective.scored_positions(model, true, lengths, 26)
     assert scored[:, 1::3, 18:21].all() and scored[:, 2::3, 21:24].all()
     assert scored[:, ::3, 1:21].all(-1).float().mean() == pytest.approx(7 / 8, abs=0.03)

@@ -9,7 +9,7 @@ import tiny
 import torch
 
 from natlab.data.vocabulary import BOS, EOS
-from natlab.methods.base import without_repeats
+from natlab.search.base import without_repeats
 from natlab.search.dag_beam import dag_beam_search
 from natlab.search.repeats import count_repeats
 

@@ -19,7 +19,7 @@ from natlab.files import read_json, write_lines
 from natlab.last_run import LastRun
 from natlab.ledger import LARGE, content
 from natlab.methods.nat import Nat
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 from natlab.publish import store
 from natlab.publish.results import Results
 from natlab.publish.tracking import publishing

@@ -19,7 +19,7 @@ from natlab.data.parts import Part, has_reference, has_source
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError
 from natlab.layout import RESULTS, TRAIN, Layout
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 from natlab.settings import Key, SettingError, checked
 from natlab.spelling import frozen, thawed
 

@@ -25,7 +25,7 @@ from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError, suggest
 from natlab.files import fingerprint
 from natlab.layout import TRAIN, distilled_corpus
-from natlab.parts.shape import INHERITED, ModelOptions
+from natlab.parts.options import INHERITED, ModelOptions
 from natlab.pretrained import options as pretrained_options
 from natlab.pretrained.folder import METHOD
 from natlab.settings import Key, SettingError, checked

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import EOS, PAD
-from natlab.methods.at import At, AtDecode
+from natlab.methods.at import At
 from natlab.methods.base import Blueprint, Method, State
 from natlab.parts.embedding import Embedding
 from natlab.parts.length import CLASSES, LengthPredictor
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 
 
 def blueprint_of(
@@ -34,7 +34,7 @@ def blueprint_of(
 class ForcedAt(At):
     """A class of its own, so that its compiled graph is never taken for that of `at`."""
 
-    def start(self, source: Tensor, decode: AtDecode) -> State:
+    def start(self, source: Tensor, decode: Any) -> State:
         return super().start(source, decode) | {"limits": (source != PAD).sum(1) - 1}
 
 

@@ -86,7 +86,7 @@ class Probe:
             visit, model.blueprint, examples, runtime, team, **still
         )
         self.trainer.master.load_state_dict(model.state_dict())
-        self.trainer.optimiser.load({})
+        self.trainer.optimiser.working.copy_(self.trainer.optimiser.weights)
         stored = self.trainer.training.corpus.read([(0, len(examples))])
         rows = np.arange(len(examples)).reshape(ROUNDS, -1)
         self.batches = [(stored.padded(part, 0), stored.padded(part, 1)) for part in rows]

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from natlab.engine.options import TrainingOptions
@@ -16,7 +15,7 @@ from natlab.engine.tensors import Damaged, load_tensors, save_tensors
 from natlab.errors import UserError
 from natlab.files import check_format
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass
@@ -74,7 +73,8 @@ class Checkpoints:
     ) -> None:
         kept = set(map(self._snapshot, self._kept(progress, options)))
         if self._snapshot(progress.update) in kept:
-            save_tensors(self._snapshot(progress.update), {"weights": tensors["weights"]})
+            weights = {name: t for name, t in tensors.items() if name.startswith("weights")}
+            save_tensors(self._snapshot(progress.update), weights)
         save_tensors(self.last, tensors, json.dumps({"format": FORMAT, **asdict(progress)}))
         # Only now: until the new state stood, the old one might have needed them.
         for path in set(self.folder.glob("best-*")) - kept:
@@ -91,7 +91,7 @@ class Checkpoints:
         tensors, text = load_tensors(self.last, whole=whole)
         try:
             facts = json.loads(text)
-            check_format(facts.pop("format"), FORMAT, self.last)
+            check_format(facts.pop("format"), FORMAT, self.last, oldest=1)
             facts["position"] = tuple(facts["position"])
             facts["validations"] = [tuple(pair) for pair in facts["validations"]]
             return tensors, Progress(**facts)
@@ -133,12 +133,9 @@ class Checkpoints:
                 logging.info(f"{other.folder} took another course, and is not continued.")
         return None
 
-    def average(self, updates: list[int]) -> Tensor:
-        total = torch.zeros(())
+    def snapshots(self, updates: list[int]) -> Iterator[dict[str, Tensor]]:
         with self._advising():
-            for update in updates:
-                total = total + load_tensors(self._snapshot(update))[0]["weights"]
-        return total / len(updates)
+            yield from (load_tensors(self._snapshot(update))[0] for update in updates)
 
     def clear(self) -> None:
         for path in [self.last, *self.folder.glob("best-*")]:

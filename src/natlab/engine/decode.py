@@ -12,11 +12,11 @@ import torch
 from natlab.data.lexicon import Lexicon
 from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.engine.batching import to_bucket, to_device
+from natlab.engine.bound import BoundSearch
 from natlab.engine.capture import bucket
 from natlab.engine.compiled.graphs import NotExportable
 from natlab.engine.device import Runtime
 from natlab.engine.route import Route
-from natlab.engine.search import Search
 from natlab.errors import UserError
 from natlab.methods.base import Method, State
 
@@ -40,7 +40,7 @@ class Searcher:
         lexicon: Lexicon | None = None,
     ) -> None:
         self.model, self.decode, self.runtime, self.batch_size = model, decode, runtime, batch_size
-        self.route = Route(Search(model, decode, lexicon), runtime)
+        self.route = Route(BoundSearch(model, decode, lexicon), runtime)
         self.detailed = True
 
     @torch.no_grad()

@@ -20,8 +20,8 @@ from natlab.methods.base import Method
 from natlab.ops import kernels
 from natlab.ops.agreement import reason_for
 from natlab.ops.linear import Prepared
+from natlab.parts.dense import Linear
 from natlab.parts.embedding import Embedding
-from natlab.parts.linear import Linear
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 FP16_PEAK = torch.finfo(torch.float16).max / 16  # other sentences may give larger values

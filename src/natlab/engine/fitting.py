@@ -8,7 +8,7 @@ import numpy as np
 
 from natlab.data.shards import Corpus
 from natlab.methods.base import Blueprint
-from natlab.parts.shape import FITTED
+from natlab.parts.options import FITTED
 
 SPANS, SPAN = 512, 128  # the pairs that are looked at, so that the time does not grow with a corpus
 STRAY = 0.005  # so many of the pairs may lie beyond a limit: any large corpus has misaligned ones

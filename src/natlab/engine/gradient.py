@@ -2,7 +2,7 @@
 does not fit the device."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
 from typing import NamedTuple
@@ -49,16 +49,7 @@ class Share(NamedTuple):
         )
 
 
-class _WatchedBatch(Batch):
-    on_progress: Callable[[], None] = staticmethod(lambda: None)
-
-    @property
-    def progress(self) -> Tensor:
-        self.on_progress()
-        return super().progress
-
-
-class _Part(_WatchedBatch):
+class _Part(Batch):
     """Some rows of a batch. Its means divide by the number of tokens that the whole batch scores,
     which for glancing or masking only a pass over every part can tell."""
 
@@ -82,12 +73,12 @@ class _Update(NamedTuple):
 class Gradients:
     def __init__(self, optimiser: Optimiser, seed: int, runtime: Runtime, team: Team) -> None:
         self.optimiser, self.seed, self.runtime, self.team = optimiser, seed, runtime, team
-        most = runtime.graphs.losses if runtime.graphs else 0
-        capture = runtime.graphs, most, optimiser.working.dtype
+        self.scheduled = optimiser.model.follows_schedule
+        graphs = runtime.graphs if optimiser.model.loss_is_capturable else None
+        capture = graphs, graphs.losses if graphs else 0, optimiser.working.dtype
         self.learn = Captured(self._learn, *capture, total=optimiser.gradient)
         self.count = Captured(self._count, *capture)
         self.too_large = np.inf  # the least area that has run out of memory
-        self.scheduled = False  # whether the loss has asked how far the training has come
         self.counting = True  # until the loss is seen to have no mean that needs it
 
     def __call__(self, batches: Sequence[tuple[np.ndarray, np.ndarray]], number: int) -> Tensors:
@@ -146,7 +137,7 @@ class Gradients:
         options = self.optimiser.options
         if self.runtime.graphs:
             source, target = filled(source, target, options.batch_tokens)
-        done = (update.number - 1) / max(options.updates - 1, 1)
+        done = (update.number - 1) / max(options.updates - 1, 1) if self.scheduled else np.nan
         parts = share.tokens / update.tokens, rows / update.sentences
         arrays = {
             "source": source,
@@ -173,17 +164,14 @@ class Gradients:
     ) -> tuple[Tensors, list[Tensor]]:
         """The terms and, of a part, how many tokens each mean has."""
         model = self.optimiser.model
-        model.noise.key.copy_(given["draws"][0])
-        model.noise.first_row.copy_(given["draws"][1])
-        model.noise.sentences = len(given["source"])
+        model.noise.begin(given["draws"][0], given["draws"][1], len(given["source"]))
         fields = given["source"], given["target"], given["counted"], *given["scalars"]
         counts: list[Tensor] = []
         if weights is None:
-            batch = _WatchedBatch(*fields)
+            batch = Batch(*fields)
         else:
             batch = _Part(*fields)
             batch.weights, batch.counts = iter(weights), counts
-        batch.on_progress = lambda: setattr(self, "scheduled", True)
         return model.loss(batch), counts
 
     @torch.no_grad()

@@ -68,7 +68,8 @@ class Groups:
         return {f"{kind}/{name}": piece for name, piece in zip(self.sizes, pieces, strict=True)}
 
     def joined(self, kind: str, tensors: Mapping[str, Tensor]) -> Tensor:
-        """The reverse of `by_name`. Format 1 of a checkpoint holds the vector itself."""
+        """The reverse of `by_name`. Format 1 of a checkpoint holds the vector itself, in the
+        order that AdamW's group has now."""
         if kind in tensors:
             return tensors[kind]
         return torch.cat([tensors[f"{kind}/{name}"] for name in self.sizes])

@@ -5,7 +5,7 @@ update, and has no cache for a pass without gradients to spoil.
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor
@@ -68,12 +68,22 @@ class Optimiser:
         return norm
 
     def state(self) -> dict[str, Tensor]:
-        names = ("weights", "mean", "square", "steps", "skipped", "skipped_in_a_row", "scale")
-        return {name: getattr(self, name) for name in names}
+        """With keys such as "weights/embedding.weight" and "steps"."""
+        state = {name: getattr(self, name) for name in COUNTERS}
+        for kind in VECTORS:
+            state |= self.groups.by_name(kind, getattr(self, kind))
+        return state
 
-    def load(self, tensors: dict[str, Tensor]) -> None:
-        """Take some or all of a saved state, in place: captured graphs hold these addresses."""
-        state = self.state()
-        for name, tensor in tensors.items():
-            state[name].copy_(tensor)
+    def load(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take a saved state, in place: captured graphs hold these addresses."""
+        for kind in (*VECTORS, *COUNTERS):
+            getattr(self, kind).copy_(self.groups.joined(kind, tensors))
+        self.working.copy_(self.weights)
+
+    def take_mean(self, snapshots: Iterable[Mapping[str, Tensor]]) -> None:
+        """Set the weights to the mean of some saved ones."""
+        total, count = torch.zeros(()), 0
+        for snapshot in snapshots:
+            total, count = total + self.groups.joined("weights", snapshot), count + 1
+        self.weights.copy_(total / count)
         self.working.copy_(self.weights)

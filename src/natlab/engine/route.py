@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
+from natlab.engine.bound import BoundSearch
 from natlab.engine.capture import Captured
 from natlab.engine.compiled.graphs import LARGE, NotExportable
 from natlab.engine.device import PLAIN, Runtime, is_prepared, precision_of
 from natlab.engine.recording import MOST_GRAPHS
-from natlab.engine.search import Search
 from natlab.methods.base import State
 
 if TYPE_CHECKING:
@@ -27,12 +27,13 @@ class Route:
     start: Callable[[Tensor], State]
     step: Callable[..., State]
 
-    def __init__(self, search: Search, runtime: Runtime) -> None:
+    def __init__(self, search: BoundSearch, runtime: Runtime) -> None:
         self.search, self.runtime = search, runtime
-        capture = runtime.graphs, MOST_GRAPHS, next(search.parameters()).dtype
+        graphs = runtime.graphs if search.model.search_is_capturable else None
+        capture = graphs, MOST_GRAPHS, next(search.parameters()).dtype
         start = Captured(lambda given: search.start(given["source"]), *capture)
         self.plain = (
-            None,
+            None if search.model.search_is_capturable else PLAIN,
             lambda source: start({"source": source}),
             Captured(search.step, *capture, in_place=True),
         )
@@ -41,7 +42,8 @@ class Route:
         self.int8 = precision_of(search.model) == "int8"
         self.large = search.size >= LARGE
         # Sentences until compiling pays; None once that is settled.
-        self.patience = runtime.compile_after if is_prepared(search.model) else None
+        compilable = is_prepared(search.model) and search.model.search_is_capturable
+        self.patience = runtime.compile_after if compilable else None
 
     @property
     def name(self) -> str:

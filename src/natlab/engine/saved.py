@@ -13,7 +13,7 @@ from natlab.errors import UserError
 from natlab.files import check_format, digest, read_json, replacing, write_json
 from natlab.methods import find_method
 from natlab.methods.base import Blueprint, Method
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 from natlab.user_code import UserCode, code_of
 
 FORMAT = 1

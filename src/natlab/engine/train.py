@@ -164,7 +164,7 @@ class Trainer:
             self.journal.take_over(earlier / journal.NAME, self.options.validates)
             self._resume()
             for _, update in self.progress.best(1):
-                self.optimiser.load({"weights": self.checkpoints.average([update])})
+                self.optimiser.take_mean(self.checkpoints.snapshots([update]))
                 self.training.keep_best(self.master)
 
     def _resume(self) -> bool:
@@ -254,11 +254,11 @@ class Trainer:
         when a short run is still climbing."""
         best = self.progress.best(self.options.average)
         bleu, updates = best[0][0], [update for _, update in best]
-        self.optimiser.load({"weights": self.checkpoints.average(updates)})
+        self.optimiser.take_mean(self.checkpoints.snapshots(updates))
         if len(updates) > 1 and (averaged := self._validate()) >= bleu:
             bleu = averaged
         else:
             updates = updates[:1]
-            self.optimiser.load({"weights": self.checkpoints.average(updates)})
+            self.optimiser.take_mean(self.checkpoints.snapshots(updates))
         self._write("finished", bleu=bleu, averaged=sorted(updates), **self.spent)
         return self.master.eval()

@@ -12,7 +12,7 @@ from natlab.engine.translate import ModelTranslator
 from natlab.errors import UserError
 from natlab.methods.at import At
 
-SEARCH = ("encode", "start", "begin", "step", "next_states", "extend", "finish")
+SEARCH = ("encode", "_search", "start", "caches", "step", "next_states", "finish")
 BANNED = -1e4  # added to the logit of an id that is never written
 
 

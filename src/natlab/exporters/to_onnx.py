@@ -7,16 +7,16 @@ import onnx
 import torch
 
 from natlab.data.vocabulary import FIRST_WORD
+from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.cache import graphs_of
 from natlab.engine.compiled.examples import made_up, search_whole
 from natlab.engine.compiled.graphs import NEXT, NotExportable
 from natlab.engine.compiled.weights import with_weights
 from natlab.engine.device import precision_of
-from natlab.engine.search import Search
 from natlab.engine.translate import ModelTranslator
 from natlab.errors import UserError
 from natlab.files import write_json
-from natlab.methods.base import without_repeats
+from natlab.search.base import without_repeats
 
 FORMAT = 1
 IN_PYTHON = (
@@ -26,7 +26,7 @@ IN_PYTHON = (
 
 
 @torch.no_grad()
-def _merges_repeats(search: Search) -> bool:
+def _merges_repeats(search: BoundSearch) -> bool:
     """A method's `finish` runs in Python, so it may do no more than a user's script would."""
     found = search_whole(search, search, made_up(search, 8, 12))
     merged = getattr(search.decode, "merge_repeats", False)

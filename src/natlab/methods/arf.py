@@ -14,12 +14,14 @@ from torch import Tensor, nn
 from natlab.data.vocabulary import PAD
 from natlab.errors import at_most
 from natlab.methods.at import At
-from natlab.methods.base import Batch, Blueprint, Method, State, without_repeats
+from natlab.methods.base import Batch, Blueprint, Method, State
 from natlab.ops import shapes
 from natlab.ops.shapes import longest, precise, within
 from natlab.parts.copy import SoftCopy
 from natlab.parts.length import LengthPredictor, length_limit
 from natlab.parts.transformer import Decoder, Memory, causal
+from natlab.search.base import without_repeats
+from natlab.search.stepwise import begin, extend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +61,7 @@ class Prefix(NamedTuple):
 class Arf(Method):
     Options = ArfOptions
     Decode = ArfDecode
+    scheduled = False
     needs = {"prefix": At}
     recipe = {"model": {"init": "normal"}}
 
@@ -100,12 +103,12 @@ class Arf(Method):
 
     def free_prefix(self, memory: Memory) -> tuple[Prefix, State]:
         """The AT's greedy prefix, and its search after k steps."""
-        state, steps = self.at.begin(memory, beam=1), []
+        state, steps = begin(self.at, memory, beam=1), []
         for step in range(max(self.options.k, 1)):
             alignments: list[Tensor] = []
             hidden = self.at.next_states(state, step + 1, alignments)
             steps.append((state["last"], hidden, alignments[-1].argmax(-1)))
-            state = self.at.extend(state, hidden, length_penalty=0.0)
+            state = extend(self.at, state, hidden, length_penalty=0.0)
             # A short source has reached its limit before step k, and its cache is full.
             state["step"] = state["step"].clamp_max(state["tokens"].shape[1] - 1)
             if shapes.is_dynamic(hidden) and state["done"].all():

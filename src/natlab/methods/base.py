@@ -1,29 +1,19 @@
-"""What the engine needs from a method: a loss and a search."""
+"""What the engine needs from a method: a network, a loss and a search."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import groupby
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-import numpy as np
 from torch import Tensor, nn
 
-from natlab.data.vocabulary import FIRST_WORD, PAD
+from natlab.networks.base import Network, NoOptions, State
+from natlab.objectives.base import Batch, Objective, Terms
 from natlab.ops.shapes import precise
-from natlab.parts.embedding import Embedding
 from natlab.parts.inheritance import start_from
-from natlab.parts.length import length_limit
-from natlab.parts.noise import Noise
-from natlab.parts.shape import FITTED, ModelOptions
-from natlab.parts.transformer import Decoder, Encoder, Keys, Memory
+from natlab.parts.options import FITTED, ModelOptions
+from natlab.search.base import Search
 
-# A search's tensors. Each has no axes, or on its first a row or some neighbouring rows a sentence.
-State = dict[str, Tensor]
-
-
-@dataclass(frozen=True, kw_only=True)
-class NoOptions:
-    pass
+__all__ = ["Assembly", "Batch", "Blueprint", "Drafter", "Method", "State", "check_as_parent"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,54 +30,53 @@ class Blueprint:
         return self.method(self)
 
     def revisions(self, kind: str) -> dict[str, int]:
-        """Those raised in the classes of this method and of its parents' methods."""
-        own = {cls.__name__: vars(cls).get(kind, 1) for cls in self.method.__mro__}
+        """Those raised in this method and its parents' methods, and in their components: the
+        "revision" of what they learn, or the "search_revision" of what they find."""
+        method = self.method
+        component = method._objective if kind == "revision" else method._search
+        own = {cls.__name__: vars(cls).get(kind, 1) for cls in method.__mro__}
+        own |= {cls.__name__: vars(cls).get("revision", 1) for cls in type(component).__mro__}
         found = {name: number for name, number in own.items() if number != 1}
         for parent in self.parents.values():
             found |= parent.revisions(kind)
         return found
 
 
-class Batch(NamedTuple):
-    """One share of an update. Its two means weigh it by its part of the tokens or sentences."""
+class Method(Network):
+    """A subclass either names an `objective` and a `search`, or defines `loss` and `start` itself.
+    It may also derive from a network, such as `Parallel`, which is named after `Method`.
 
-    source: Tensor  # [batch, source] BOS, words, EOS, then PAD
-    target: Tensor  # [batch, time] likewise
-    counted: Tensor  # [batch] False for rows that only fill a bucket
-    token_share: Tensor  # scalar: this batch's part of the update's target tokens
-    sentence_share: Tensor  # scalar: its part of the update's sentences
-    progress: Tensor  # scalar: 0 at the first update, 1 at the last
-    smoothing: Tensor  # scalar: the study's label smoothing
+    `loss`, `start` and `step` may be captured or compiled: they keep fixed shapes, read nothing
+    back to the host, and take their random numbers from `self.noise`."""
 
-    @property
-    def lengths(self) -> Tensor:  # [batch] of the targets, with BOS and EOS
-        return (self.target != PAD).sum(1)
+    objective: ClassVar[Objective[Any]]
+    search: ClassVar[Search[Any]]
+    # The same, under names that a method's own `search` function cannot hide.
+    _objective: ClassVar[Objective[Any]] = Objective()
+    _search: ClassVar[Search[Any]] = Search()
 
-    def token_mean(self, values: Tensor, scored: Tensor | None = None) -> Tensor:
-        """Both are [batch, time]. Without `scored`, the mean is over the targets after BOS."""
-        scored = (self.target[:, 1:] != PAD if scored is None else scored) & self.counted[:, None]
-        return values.where(scored, 0).sum() / scored.sum().clamp_min(1) * self.token_share
-
-    def sentence_mean(self, values: Tensor) -> Tensor:  # [batch]
-        count = self.counted.sum().clamp_min(1)
-        return values.where(self.counted, 0).sum() / count * self.sentence_share
-
-
-class Method(nn.Module):
-    """`loss`, `start` and `step` may be captured or compiled: they keep fixed shapes, read
-    nothing back to the host, and take their random numbers from `self.noise`."""
-
-    # Raise these in a built-in method's own class, with any fix that changes what it learns or
-    # what its search finds. Its systems, and those of its subclasses, are then made again.
-    revision: ClassVar[int] = 1
-    search_revision: ClassVar[int] = 1
+    search_revision: ClassVar[int] = 1  # as `revision`, for a fix that leaves the weights alone
     Options: ClassVar[type[Any]] = NoOptions  # the study's `options`
-    Decode: ClassVar[type[Any]] = NoOptions  # the study's `decode`
-    quick_decode: ClassVar[Mapping[str, Any]] = {}  # the search that validation uses
-    no_details: ClassVar[Mapping[str, Any]] = {}  # the `decode` that turns off work for `details`
+    Decode: ClassVar[type[Any]] = NoOptions  # this and the next two are as in `Search`
+    quick_decode: ClassVar[Mapping[str, Any]] = {}
+    no_details: ClassVar[Mapping[str, Any]] = {}
+    # Whether the loss reads `batch.progress`. None asks the objective, and a `loss` of the
+    # method's own is taken to.
+    scheduled: ClassVar[bool | None] = None
     autoregressive: ClassVar[bool] = False  # whether others' speed-ups are also set against it
     recipe: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # `model` and `training` it needs
-    needs: ClassVar[Mapping[str, "type[Method]"]] = {}  # the parents it must have, by role
+    needs: ClassVar[Mapping[str, type[Network]]] = {}  # the parents it must have, by role
+
+    def __init_subclass__(cls) -> None:
+        own = vars(cls)
+        if isinstance(own.get("objective"), Objective):
+            cls._objective = cls.objective
+        if isinstance(own.get("search"), Search):
+            cls._search = cls.search
+            for name in {"Decode", "quick_decode", "no_details"} - own.keys():
+                setattr(cls, name, getattr(cls.search, name))
+        if "loss" in own and "scheduled" not in own:
+            cls.scheduled = True
 
     @classmethod
     def check(cls, blueprint: Blueprint) -> None:
@@ -101,50 +90,40 @@ class Method(nn.Module):
                     raise ValueError(f"model.{name} must be {theirs}, as in the {role} parent")
 
     def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__()
         self.blueprint = blueprint
-        self.shape, self.options = blueprint.shape, blueprint.options
-        self.noise = Noise()
-        self.embedding = Embedding(blueprint.vocabulary_size, self.shape)
-        self.encoder = Encoder(self.shape, self.noise)
-        self.decoder = self.build_decoder()
+        super().__init__(blueprint.shape, blueprint.options, blueprint.vocabulary_size)
 
-    def build_decoder(self) -> Decoder:
-        return Decoder(self.shape, self.noise, length_limit(self.shape.max_length))
+    @property
+    def follows_schedule(self) -> bool:
+        return self._objective.scheduled(self) if self.scheduled is None else self.scheduled
 
-    def encode(self, source: Tensor) -> Memory:  # [batch, source]
-        return self.encoder(self.embedding(source), source != PAD)
+    @property
+    def loss_is_capturable(self) -> bool:
+        return self.capturable and self._objective.capturable
+
+    @property
+    def search_is_capturable(self) -> bool:
+        return self.capturable and self._search.capturable
 
     def inherit(self, parents: Mapping[str, "Method"]) -> None:
         """Take weights from trained parents. Any method may start from an `init` parent."""
         if "init" in parents:
             start_from(self, parents["init"])
 
-    def fits(self, source: np.ndarray, target: np.ndarray, repeats: np.ndarray) -> np.ndarray:
-        """Which pairs it can learn from, given their lengths with BOS and EOS and the number of
-        equal neighbours in each target; all [pairs]. The others are counted and skipped."""
-        return np.ones(len(source), dtype=bool)
-
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
-        """Scalars. "loss" is minimised; the others are logged."""
-        raise NotImplementedError
+    def loss(self, batch: Batch) -> Terms:
+        return self._objective(self, batch)
 
     def start(self, source: Tensor, decode: Any) -> State:
-        """Begin a search. With "done", [batch], in the state, `step` runs until all are done."""
-        raise NotImplementedError
+        return self._search.start(self, source, decode)
 
     def step(self, state: State, decode: Any, horizon: int) -> State:
-        """Keep the state's keys and shapes. `horizon` is at least this step's number, from 1."""
-        raise NotImplementedError
+        return self._search.step(self, state, decode, horizon)
 
     def finish(self, state: State, decode: Any) -> list[list[int]]:
-        """Each sentence's word ids. It runs on the host, and special ids are left out."""
-        return [[token for token in row if token >= FIRST_WORD] for row in state["tokens"].tolist()]
+        return self._search.finish(self, state, decode)
 
     def details(self, state: State, decode: Any) -> list[dict[str, Any]] | None:
-        """Optional facts on each sentence, saved beside it. Numbers are averaged into the scores;
-        ids under the key "tokens" are spelt out."""
-        return None
+        return self._search.details(self, state, decode)
 
 
 class Drafter(Method):
@@ -209,16 +188,3 @@ def check_as_parent(blueprint: Blueprint, options: tuple[str, ...] = ()) -> None
         for name in names:
             if getattr(mine, name) != (value := getattr(theirs, name)):
                 raise ValueError(f"{key}.{name} must be {value}, as in the parent that it tunes")
-
-
-def without_repeats(tokens: list[int]) -> list[int]:
-    return [token for token, _ in groupby(tokens)]
-
-
-def pack_keys(name: str, keys: Keys) -> State:
-    return {f"{name}.{i}.{j}": part for i, pair in enumerate(keys) for j, part in enumerate(pair)}
-
-
-def unpack_keys(name: str, state: State) -> Keys:
-    parts = [tensor for key, tensor in state.items() if key.startswith(f"{name}.")]
-    return list(zip(parts[::2], parts[1::2], strict=True))

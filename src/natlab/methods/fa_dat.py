@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
-
-from natlab.methods.base import Batch, Blueprint, check_as_parent
+from natlab.methods.base import Blueprint, check_as_parent
 from natlab.methods.dat import Dat, DatOptions
-from natlab.ops.fuzzy import fuzzy_overlap
+from natlab.objectives.paths import PathOverlap
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +15,7 @@ class FaDatOptions(DatOptions):
 
 class FaDat(Dat):
     Options = FaDatOptions
+    objective = PathOverlap()
     needs = {"init": Dat}
     recipe = {
         "model": Dat.recipe["model"],
@@ -31,8 +30,3 @@ class FaDat(Dat):
     def has_deep_links(cls, blueprint: Blueprint) -> bool:
         parent = blueprint.parents["init"]
         return issubclass(parent.method, Dat) and parent.method.has_deep_links(parent)
-
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
-        emissions, links, _ = self.forced(batch)
-        overlap = fuzzy_overlap(emissions, links, batch.target, batch.lengths)
-        return {"loss": batch.sentence_mean(-overlap)}

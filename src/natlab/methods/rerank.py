@@ -8,11 +8,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from natlab.data.vocabulary import PAD
 from natlab.methods.at import At
-from natlab.methods.base import Assembly, State, without_repeats
-from natlab.methods.dat import CHOICES, Dat, DatDecode
+from natlab.methods.base import Assembly, State
+from natlab.methods.dat import Dat
 from natlab.ops.dag import dag_log_likelihood
 from natlab.parts.transformer import Memory
+from natlab.search.base import without_repeats
 from natlab.search.repeats import count_repeats
+from natlab.search.walk import CHOICES, WalkDecode, beams, walk
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +32,8 @@ class RerankDecode:
             raise ValueError("weight must be between 0 and 1")
         self.search()
 
-    def search(self) -> DatDecode:
-        return DatDecode(search="beam", beam=self.beam, repeat_penalty=self.repeat_penalty)
+    def search(self) -> WalkDecode:
+        return WalkDecode(search="beam", beam=self.beam, repeat_penalty=self.repeat_penalty)
 
 
 class Rerank(Assembly):
@@ -42,12 +44,12 @@ class Rerank(Assembly):
 
     def start(self, source: Tensor, decode: RerankDecode) -> State:
         graph = self.draft.readable(self.draft.open(source, CHOICES))
-        tokens = self.draft.walk(graph, DatDecode())
+        tokens = walk(self.draft, graph, WalkDecode())
         return graph | {"walked": tokens, "memory": self.judge.encode(source).states}
 
     def candidates(self, state: State, decode: RerankDecode) -> list[list[list[int]]]:
         """For each sentence equally many strings, from BOS to EOS, that differ once merged."""
-        found = self.draft.beams(state, decode.search(), decode.candidates)
+        found = beams(state, decode.search(), decode.candidates)
         distinct = []
         for beam, walked in zip(found, state["walked"].tolist(), strict=True):
             strings = [*(tokens for tokens, _ in beam), [t for t in walked if t != PAD]]

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.methods.at import At
-from natlab.methods.base import Assembly, Drafter, State, pack_keys, unpack_keys
+from natlab.methods.base import Assembly, Drafter, State
+from natlab.networks.base import pack_keys, unpack_keys
 from natlab.ops.shapes import longest, rounds
 
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from natlab.ops import shapes
 from natlab.ops.shapes import is_exporting
-from natlab.parts.linear import Linear
+from natlab.parts.dense import Linear
 
 ALIGNMENT = 16  # a GPU's attention copies a bias whose rows are not multiples of this apart
 

@@ -12,7 +12,7 @@ from natlab.ops.projection import best_tokens, token_log_probs
 from natlab.ops.select import BLOCK
 from natlab.ops.shapes import is_exporting, precise
 from natlab.ops.shortlist import Shortlist, best_listed
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 
 
 def _table(rows: int, shape: ModelOptions) -> nn.Parameter:

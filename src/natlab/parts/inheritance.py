@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from torch import nn
 
-from natlab.parts.shape import INHERITED
+from natlab.parts.options import INHERITED
 
 
 def start_from(network: nn.Module, parent: nn.Module) -> None:

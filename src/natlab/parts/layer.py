@@ -9,8 +9,8 @@ from natlab.ops.activation import activated
 from natlab.ops.fused import attend_to_source
 from natlab.ops.shapes import is_exporting
 from natlab.parts.attention import HeadProjection, attend, attention_weights, split_heads
-from natlab.parts.linear import Linear
-from natlab.parts.shape import ModelOptions
+from natlab.parts.dense import Linear
+from natlab.parts.options import ModelOptions
 
 
 @dataclass

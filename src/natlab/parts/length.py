@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from natlab.ops.shapes import precise
 from natlab.parts.layer import initialise
-from natlab.parts.shape import Length, ModelOptions
+from natlab.parts.options import Length, ModelOptions
 from natlab.parts.transformer import Memory
 
 CLASSES = 2 * ModelOptions.length_offset  # the fewest that a predictor has

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from natlab.ops.dag import transitions
 from natlab.parts.embedding import Positions
 from natlab.parts.layer import initialise
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 
 
 class Links(nn.Module):

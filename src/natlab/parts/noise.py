@@ -4,7 +4,9 @@ There is no generator state. A resumed run, a replayed CUDA graph and glancing's
 see the same draws because they see the same key; padding a batch changes none of them.
 """
 
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import repeat
 from zlib import crc32
@@ -30,8 +32,23 @@ class Noise(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.sentences = 1  # at hand; a tensor may have several neighbouring rows for each
+        self.passes: Counter[str] = Counter()  # of each stack, in this loss so far
         for name in ("key", "first_row"):
             self.register_buffer(name, torch.zeros((), dtype=torch.int64), persistent=False)
+
+    def begin(self, key: Tensor, first_row: Tensor, sentences: int) -> None:
+        """Before each loss."""
+        self.key.copy_(key)
+        self.first_row.copy_(first_row)
+        self.sentences = sentences
+        self.passes.clear()
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Each pass has its own dropout, but those in here have that of the passes that follow."""
+        before = self.passes.copy()
+        yield
+        self.passes = before
 
     def bits(self, place: str, shape: tuple[int, ...], count: int, rows: int = 0) -> Tensor:
         """Integers below 2**count, for up to three axes of up to 2**18. `rows` is the batch's."""
@@ -52,6 +69,8 @@ class Noise(nn.Module):
         # Each position takes a random window of one fixed pool: a copy, where drawing every
         # element afresh would cost a CPU more than the layer's matrix products.
         batch, time, dim = like.shape
+        self.passes[place] += 1
+        place += f" {self.passes[place]}" * (self.passes[place] > 1)
         pool = _pool(rate, dim, like.dtype, like.device)
         starts = self.bits(place, (count, batch, time), POOL_BITS, rows=1).flatten(1)
         return ((pool, start) for start in starts)

@@ -22,7 +22,7 @@ from natlab.parts.embedding import Positions
 from natlab.parts.history import attend_to_cache, own_history, recall
 from natlab.parts.layer import Context, CrossAttention, Layer
 from natlab.parts.noise import Noise
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 
 Keys = list[tuple[Tensor, ...]]  # for each layer, keys and values, [batch, heads, time, width]
 

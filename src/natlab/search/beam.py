@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import BOS, PAD
+from natlab.networks.base import State
 from natlab.ops.beam import collect_endings, continuations, descend
-
-State = dict[str, Tensor]
 
 
 def start_beam(

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import BOS, EOS, PAD
-
-State = dict[str, Tensor]
+from natlab.networks.base import State
 
 
 def start_greedy(

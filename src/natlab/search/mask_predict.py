@@ -1,9 +1,69 @@
-"""One round of mask-predict."""
+"""Mask-predict: fill every mask, mask the least sure words again, and repeat."""
 
+from dataclasses import dataclass
+
+import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import MASK
+from natlab.errors import at_most
+from natlab.networks.base import State, pack_keys, unpack_keys
+from natlab.networks.parallel import Parallel
 from natlab.ops.select import lowest
+from natlab.ops.shapes import precise
+from natlab.parts.masks import all_masks
+from natlab.parts.transformer import Memory
+from natlab.search.one_pass import LengthDecode, OnePass, best_candidate
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskPredictDecode(LengthDecode):
+    iterations: int = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.iterations < 1:
+            raise ValueError("iterations must be at least 1")
+        at_most(self, iterations=4096)
+
+
+class MaskPredict(OnePass):
+    Decode = MaskPredictDecode
+    quick_decode = {"length_beam": 1, "iterations": 4}
+
+    def start(self, network: Parallel, source: Tensor, decode: LengthDecode) -> State:
+        memory = network.encode(source)
+        lengths, width = network.likeliest_lengths(memory, decode.length_beam)
+        drafts = all_masks(lengths, width)  # [batch, K, width]
+        return {
+            "drafts": drafts,
+            "scores": precise(memory.states.new_zeros(drafts.shape)),
+            "words": drafts == MASK,
+            "tokens": drafts[:, 0].clone(),
+            "iteration": lengths.new_zeros(()),
+            "done": torch.zeros_like(lengths[:, 0], dtype=torch.bool),
+            **memory._asdict(),
+            **pack_keys("source", network.decoder.read(memory)),
+        }
+
+    def step(
+        self, network: Parallel, state: State, decode: MaskPredictDecode, horizon: int
+    ) -> State:
+        drafts, words, iteration = state["drafts"], state["words"], state["iteration"] + 1
+        rows, memory = drafts.flatten(0, 1), Memory(state["states"], state["real"])
+        hidden = network.read(rows, memory, unpack_keys("source", state))
+        guess = network.embedding.best(hidden.unflatten(0, drafts.shape[:2]), drafts == MASK)
+        drafts, scores = fill_and_remask(
+            drafts, state["scores"], words, guess, iteration, decode.iterations
+        )
+        return state | {
+            "drafts": drafts,
+            "scores": scores,
+            "tokens": best_candidate(drafts, scores, words),
+            "iteration": iteration,
+            # Not when two passes agree: a short sentence keeps its masks for several of them.
+            "done": (drafts != MASK).flatten(1).all(1),
+        }
 
 
 def fill_and_remask(

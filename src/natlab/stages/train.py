@@ -23,7 +23,7 @@ from natlab.files import (
     write_json,
 )
 from natlab.layout import SystemLayout
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 from natlab.provenance import provenance
 from natlab.stages.base import Incidental, Job, Output, defaults
 from natlab.stages.choice import MethodChoice

@@ -23,7 +23,7 @@ from natlab.errors import Interrupted, UserError
 from natlab.evaluation.surface import Scorer
 from natlab.files import read_json, write_json
 from natlab.methods.base import Blueprint
-from natlab.parts.shape import ModelOptions
+from natlab.parts.options import ModelOptions
 from natlab.stages.base import Place
 from natlab.stages.choice import MethodChoice
 from natlab.stages.encode import CodecFiles

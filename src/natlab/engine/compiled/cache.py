@@ -13,15 +13,15 @@ from filelock import FileLock
 from google.protobuf.message import DecodeError
 from platformdirs import user_cache_path
 
+from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.graphs import Graphs, NotExportable
 from natlab.engine.compiled.job import export_apart, export_to
-from natlab.engine.search import Search
 from natlab.files import copy, digest, fingerprint, read_json
 from natlab.methods.base import Blueprint
 from natlab.user_code import OWN
 
 # Taken now, while the files are still those that were imported.
-FILES = ("engine/search.py", "engine/compiled", "methods", "ops", "parts", "search")
+FILES = ("engine/bound.py", "engine/compiled", "methods", "networks", "ops", "parts", "search")
 CODE = digest(*(Path(__file__).parents[2] / name for name in FILES))
 LIBRARIES = list(map(version, ("torch", "onnx", "onnxscript", "onnxruntime")))
 
@@ -38,7 +38,7 @@ def _design(blueprint: Blueprint) -> list[Any]:
     return [blueprint.method.__qualname__, repr(settings), parents]
 
 
-def _folder(search: Search) -> Path:
+def _folder(search: BoundSearch) -> Path:
     own, sizes = (
         sorted(map(_code_of, search.own_modules())),
         [a.shape for a in search.lexicon or ()],
@@ -47,11 +47,11 @@ def _folder(search: Search) -> Path:
     return user_cache_path("natlab") / "compiled" / fingerprint(CODE, LIBRARIES, own, design)
 
 
-def is_cached(search: Search) -> bool:
+def is_cached(search: BoundSearch) -> bool:
     return _folder(search).exists()
 
 
-def graphs_of(search: Search, apart: bool = False) -> Graphs:
+def graphs_of(search: BoundSearch, apart: bool = False) -> Graphs:
     """Export unless it has been done. A refusal is kept too, as finding it takes as long.
 
     `apart` exports in another process, for a caller whose own must be left alone."""

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, PAD
-from natlab.engine.search import Search
+from natlab.engine.bound import BoundSearch
 from natlab.methods.base import State
 from natlab.ops.shapes import fixed_shapes
 
 
-def made_up(search: Search, rows: int, width: int) -> Tensor:  # [rows, width]
+def made_up(search: BoundSearch, rows: int, width: int) -> Tensor:  # [rows, width]
     """Sources of falling lengths, the same each time."""
     vocabulary, generator = search.model.blueprint.vocabulary_size, torch.Generator().manual_seed(0)
     words = torch.randint(FIRST_WORD, vocabulary, (rows, width), generator=generator)
@@ -22,7 +22,7 @@ def made_up(search: Search, rows: int, width: int) -> Tensor:  # [rows, width]
     return words.where(place < last, PAD).where(place != last, EOS).where(place > 0, BOS)
 
 
-def search_whole(route: Any, search: Search, source: Tensor) -> list[tuple[list[int], Any]]:
+def search_whole(route: Any, search: BoundSearch, source: Tensor) -> list[tuple[list[int], Any]]:
     """For each sentence its translation, and its row of the state's "tokens" if there is one."""
     with fixed_shapes():  # in which PyTorch uses the weights themselves, and no int8 copy
         state, steps = route.start(source), 0
@@ -35,7 +35,7 @@ def search_whole(route: Any, search: Search, source: Tensor) -> list[tuple[list[
 class Example(TorchFunctionMode):
     """A source, the state that it starts, and the size of the largest product in its search."""
 
-    def __init__(self, search: Search, rows: int, width: int) -> None:
+    def __init__(self, search: BoundSearch, rows: int, width: int) -> None:
         self.source, self.largest = made_up(search, rows, width), 0
         with fixed_shapes(), self:  # so that every axis that can vary does
             self.state: State = search.start(self.source)

@@ -10,12 +10,12 @@ from onnxscript import ir
 from torch import nn
 from torch.export import Dim
 
+from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.examples import Example, made_up, search_whole, widest
 from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, WEIGHT, Graphs, NotExportable
 from natlab.engine.compiled.operators import OPERATORS
 from natlab.engine.compiled.session import Sessions
 from natlab.engine.compiled.tracing import cause_of, quietly, tracing
-from natlab.engine.search import Search
 from natlab.methods.base import State
 
 Sizes = dict[tuple[str, int], tuple[int, int]]  # of each tensor's axis that varies, in two examples
@@ -24,7 +24,7 @@ Sizes = dict[tuple[str, int], tuple[int, int]]  # of each tensor's axis that var
 class _Call(nn.Module):
     """`start`, or given a horizon `step`. A step gives only the tensors that it changes."""
 
-    def __init__(self, search: Search, sizes: Sizes) -> None:
+    def __init__(self, search: BoundSearch, sizes: Sizes) -> None:
         super().__init__()
         self.add_module(WEIGHT, search)
         self.sizes = sizes
@@ -48,7 +48,7 @@ class _Call(nn.Module):
 
 
 @torch.no_grad()
-def export_search(search: Search) -> Graphs:
+def export_search(search: BoundSearch) -> Graphs:
     # They differ in both sizes, and no size of theirs is likely to equal another by chance.
     long, short = Example(search, 3, 19), Example(search, 2, 7)
     try:
@@ -72,7 +72,7 @@ def warm_up() -> None:
         torch.onnx.export(layer.eval(), (torch.ones(3, 2),), dynamic_shapes=sizes, opset_version=24)
 
 
-def _check(search: Search, sessions: Sessions) -> None:
+def _check(search: BoundSearch, sessions: Sessions) -> None:
     """The graphs must translate as PyTorch does, at other sizes than they were exported with. A
     near-tie may fall the other way, so one sentence may differ."""
     differing = 0
@@ -83,7 +83,9 @@ def _check(search: Search, sessions: Sessions) -> None:
         raise NotExportable("its graph does not give the translations that PyTorch does")
 
 
-def _export(search: Search, given: State, other: State, horizon: int | None) -> onnx.ModelProto:
+def _export(
+    search: BoundSearch, given: State, other: State, horizon: int | None
+) -> onnx.ModelProto:
     sizes = {
         (name, axis): pair
         for name, tensor in given.items()

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from natlab.data.lexicon import Lexicon
+from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.graphs import NotExportable
 from natlab.engine.saved import describe, described_blueprint
-from natlab.engine.search import Search
 from natlab.files import digest, read_json, write_json
 
 
-def export_to(folder: Path, search: Search) -> None:
+def export_to(folder: Path, search: BoundSearch) -> None:
     from natlab.engine.compiled.export import export_search  # slow to import
 
     folder.mkdir()
@@ -31,7 +31,7 @@ def export_to(folder: Path, search: Search) -> None:
     write_json(folder / "facts.json", facts | {"digest": digest(folder)})
 
 
-def export_apart(folder: Path, search: Search) -> None:
+def export_apart(folder: Path, search: BoundSearch) -> None:
     """A graph holds no weights, so the other process needs only the model's design."""
     network = describe(search.model.blueprint, folder.parent)
     write_json(folder.parent / "search.json", {"network": network, "decode": asdict(search.decode)})
@@ -44,11 +44,11 @@ def export_apart(folder: Path, search: Search) -> None:
         raise NotExportable(f"the exporter stopped: {said or done.returncode}")
 
 
-def _rebuilt(folder: Path) -> Search:
+def _rebuilt(folder: Path) -> BoundSearch:
     asked, arrays = read_json(folder / "search.json"), np.load(folder / "lexicon.npz").values()
     torch.manual_seed(0)
     model = described_blueprint(asked["network"], folder).build().eval()
-    return Search(model, model.Decode(**asked["decode"]), Lexicon(*arrays) if arrays else None)
+    return BoundSearch(model, model.Decode(**asked["decode"]), Lexicon(*arrays) if arrays else None)
 
 
 if __name__ == "__main__":

@@ -14,13 +14,20 @@ from unittest.mock import patch
 
 from torch import SymBool, Tensor
 
+from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.graphs import NotExportable
-from natlab.engine.search import Search
 
-TRACED = ("natlab.methods", "natlab.search", "natlab.parts", "natlab.ops", "natlab.engine.search")
+TRACED = (
+    "natlab.methods",
+    "natlab.networks",
+    "natlab.search",
+    "natlab.parts",
+    "natlab.ops",
+    "natlab.engine.bound",
+)
 
 
-def _modules(search: Search) -> dict[Any, Any]:
+def _modules(search: BoundSearch) -> dict[Any, Any]:
     """By file, those whose code a search may run: natlab's, and the method's own."""
     names = {name for name in list(sys.modules) if name.startswith(TRACED)} | search.own_modules()
     return {sys.modules[name].__file__: sys.modules[name] for name in names}
@@ -31,7 +38,7 @@ def _length(sized: Sized) -> int:
 
 
 @contextmanager
-def tracing(search: Search) -> Iterator[None]:
+def tracing(search: BoundSearch) -> Iterator[None]:
     """It changes the whole process for a while, so no other thread may be at work."""
     modules, decide = _modules(search), SymBool.__bool__
 
@@ -63,7 +70,7 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def cause_of(error: BaseException, search: Search) -> str:
+def cause_of(error: BaseException, search: BoundSearch) -> str:
     """The innermost error in one line, with the last place in the method's code that it passed."""
     while error.__cause__:
         error = error.__cause__

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.graphs import GIVEN, WEIGHT
-from natlab.engine.search import Search
 from natlab.ops.linear import has_vnni
+from natlab.parts.dense import Linear
 from natlab.parts.embedding import Embedding
-from natlab.parts.linear import Linear
 
 Arrays = dict[str, np.ndarray]
 Form = tuple[
@@ -22,7 +22,7 @@ OWN = "com.microsoft"  # the domain of ONNX Runtime's own operators
 
 
 def with_weights(
-    graph: onnx.ModelProto, search: Search, int8: bool, alone: bool = False
+    graph: onnx.ModelProto, search: BoundSearch, int8: bool, alone: bool = False
 ) -> onnx.ModelProto:
     """`alone` says that the batch will be one sentence."""
     model = onnx.ModelProto()

@@ -1,20 +1,20 @@
-"""Glancing (Qian et al., 2021): a first pass decides how much of the target a second may see.
-
-Dropout is keyed, so both passes drop the same units with no random state to save and restore.
-"""
+"""Glancing (Qian et al., 2021): a first pass decides how much of the target a second may see."""
 
 from dataclasses import dataclass
 
 from torch import Tensor
 
+from natlab.networks.base import NoOptions
+
 
 @dataclass(frozen=True, kw_only=True)
-class Glancing:
+class Glancing(NoOptions):
     glance_start: float = 0.5  # hints per wrong token at the first update
     glance_end: float = 0.1
     glance_until: float = 2 / 3  # the part of `updates` over which the ratio falls; then it holds
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("glance_start", "glance_end"):
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name} must be between 0 and 1")

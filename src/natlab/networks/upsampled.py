@@ -1,16 +1,17 @@
-"""A decoder input several times as long as the source, for methods that predict no length."""
+"""A decoder several times as long as the source, for methods that predict no length."""
 
 from dataclasses import dataclass
 
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
-from natlab.parts.glancing import Glancing
+from natlab.networks.base import Network, NoOptions
 from natlab.parts.masks import all_masks
+from natlab.parts.transformer import Decoder
 
 
 @dataclass(frozen=True, kw_only=True)
-class Upsampling(Glancing):
+class Upsampling(NoOptions):
     upsample: int = 2  # decoder positions for each of the source's, BOS and EOS included
 
     def __post_init__(self) -> None:
@@ -18,7 +19,12 @@ class Upsampling(Glancing):
         if not 2 <= self.upsample <= 16:
             raise ValueError("upsample must be between 2 and 16")
 
+
+class Upsampled(Network):
+    def build_decoder(self) -> Decoder:
+        return Decoder(self.shape, self.noise, self.options.upsample * self.shape.max_length)
+
     def masks(self, source: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, source] -> the input, [batch, upsample * source], and its lengths, [batch]."""
-        lengths = self.upsample * (source != PAD).sum(1)
-        return all_masks(lengths, self.upsample * source.shape[1]), lengths
+        lengths = self.options.upsample * (source != PAD).sum(1)
+        return all_masks(lengths, self.options.upsample * source.shape[1]), lengths

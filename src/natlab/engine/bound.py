@@ -20,7 +20,7 @@ from natlab.user_code import OWN
 INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-class Search(nn.Module):
+class BoundSearch(nn.Module):
     always: Tensor
     suggested: Tensor
 
@@ -50,7 +50,8 @@ class Search(nn.Module):
         """The Python modules that hold a user's part of the model, and those that they import from,
         unless they are installed libraries."""
         found: set[str] = set()
-        names = [kind.__module__ for part in self.modules() for kind in type(part).__mro__]
+        searches = [part._search for part in self.modules() if isinstance(part, Method)]
+        names = [k.__module__ for part in [*self.modules(), *searches] for k in type(part).__mro__]
         while names:
             module = sys.modules.get(name := names.pop())
             file = getattr(module, "__file__", None)

@@ -1,0 +1,1 @@
+"""Networks: the weights of a method, and the passes that objectives and searches ask of them."""

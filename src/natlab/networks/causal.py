@@ -1,0 +1,39 @@
+"""A decoder that reads the words so far and predicts the next."""
+
+from torch import Tensor
+
+from natlab.networks.base import Network, State, pack_keys, unpack_keys
+from natlab.parts.length import length_limit
+from natlab.parts.transformer import Decoder, Memory
+
+
+class Causal(Network):
+    def build_decoder(self) -> Decoder:
+        return Decoder(self.shape, self.noise, length_limit(self.shape.max_length), words=True)
+
+    def forced(
+        self, memory: Memory, prefix: Tensor, alignments: list[Tensor] | None = None
+    ) -> Tensor:  # [batch, time] from BOS on -> [batch, time, dim]: each predicts the next token
+        return self.decoder(self.embedding(prefix), None, memory, alignments=alignments)
+
+    def caches(self, memory: Memory, beam: int, steps: int) -> State:
+        """What `next_states` needs in a search's state."""
+        return {
+            **pack_keys("cache", self.decoder.empty_cache(len(memory.real) * beam, steps)),
+            **pack_keys("source", self.decoder.read(memory)),
+            "real": memory.real,
+        }
+
+    def next_states(
+        self, state: State, horizon: int, alignments: list[Tensor] | None = None
+    ) -> Tensor:  # [batch, beam, dim] that predict each hypothesis's next token
+        return self.decoder.extend(
+            self.embedding(state["last"]),
+            state["step"],
+            horizon,
+            state.get("origins"),
+            unpack_keys("cache", state),
+            unpack_keys("source", state),
+            state["real"],
+            alignments,
+        )

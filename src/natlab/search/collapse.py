@@ -1,0 +1,52 @@
+"""Reading CTC's frames, greedily or by prefix beam search."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from natlab.data.vocabulary import BLANK, PAD
+from natlab.networks.base import State
+from natlab.networks.frames import Frames
+from natlab.search.base import Search
+from natlab.search.ctc import collapse, prefix_beam_search
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollapseDecode:
+    beam: int = 1  # 1 is greedy; more is prefix beam search, over as many tokens a frame
+    length_penalty: float = 0.0  # its results rank by log p / length ** this
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.beam <= 64:
+            raise ValueError("beam must be between 1 and 64")
+        if self.beam == 1 and self.length_penalty:
+            raise ValueError("length_penalty has no effect on greedy search. Set beam too")
+
+
+class Collapse(Search[Frames]):
+    Decode = CollapseDecode
+
+    def start(self, network: Frames, source: Tensor, decode: CollapseDecode) -> State:
+        hidden, real = network.open(source)
+        if decode.beam == 1:
+            symbols = network.best(hidden, real, None)[1][..., 0]
+            return {"tokens": symbols.where(collapse(symbols, real, BLANK), PAD)}
+        blank = torch.full_like(real, BLANK, dtype=torch.int64)[..., None]
+        scores, tokens = network.embedding.likeliest(hidden, real, decode.beam, blank)
+        return {"scores": scores, "choices": tokens, "frames": real.sum(1)}
+
+    def finish(self, network: Frames, state: State, decode: CollapseDecode) -> list[list[int]]:
+        if decode.beam == 1:
+            return super().finish(network, state, decode)
+        scores, choices = state["scores"].cpu(), state["choices"].cpu()
+        return [
+            prefix_beam_search(
+                scores[row, :frames, -1].tolist(),
+                choices[row, :frames].tolist(),
+                scores[row, :frames, :-1].tolist(),
+                decode.beam,
+                decode.length_penalty,
+            )
+            for row, frames in enumerate(state["frames"].tolist())
+        ]
