@@ -181,8 +181,9 @@ class Gradients:
 
     def _learn(self, given: Tensors) -> Tensors:
         terms, _ = self._loss(given, given.get("weights"))
+        minimised = terms.pop("minimised", terms["loss"])
         logged = {name: term.detach().float() for name, term in terms.items()}
-        self.optimiser.accumulate(terms["loss"])  # last, so that a failure leaves no trace
+        self.optimiser.accumulate(minimised)  # last, so that a failure leaves no trace
         return logged
 
 

@@ -8,7 +8,8 @@ from natlab.data.vocabulary import PAD
 from natlab.networks.base import Component, Network
 
 N = TypeVar("N", bound=Network)
-Terms = dict[str, Tensor]  # scalars: "loss" is minimised, and the others are logged
+# Scalars that are logged. "loss" is also minimised, unless there is a "minimised" beside it.
+Terms = dict[str, Tensor]
 
 
 class Batch(NamedTuple):

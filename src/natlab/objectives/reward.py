@@ -105,5 +105,8 @@ class SampledReward(Objective[Parallel]):
         reward = expected_reward(log_probs, rewards, options.sharpness)
 
         length = batch.sentence_mean(network.length.loss(memory, true))
-        total = options.length_weight * length - reward.where(batch.counted, 0).sum()
-        return {"loss": total, "reward": batch.sentence_mean(reward), "length_loss": length}
+        weighted, mean = options.length_weight * length, batch.sentence_mean(reward)
+        # The paper adds up the rewards. Logged so, they would dwarf every other system's loss.
+        minimised = weighted - reward.where(batch.counted, 0).sum()
+        terms = {"loss": weighted - mean, "reward": mean, "length_loss": length}
+        return terms | {"minimised": minimised}
