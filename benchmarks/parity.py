@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import sacrebleu
-from natlab.parts.shape import ModelOptions
 
 from benchmarks import tables
 from benchmarks.process import PEERS, ROOT, call
@@ -30,6 +29,7 @@ from natlab.files import write_json, write_lines
 from natlab.layout import TRAIN, Layout
 from natlab.methods import find_method
 from natlab.methods.base import Blueprint
+from natlab.parts.options import ModelOptions
 from natlab.settings import checked
 
 STUDY, TEST = ROOT / "benchmarks/parity.yaml", "test2016"

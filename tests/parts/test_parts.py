@@ -3,6 +3,7 @@ import tiny
 import torch
 from torch.testing import assert_close
 
+from natlab.data.vocabulary import BOS
 from natlab.ops.residual import dropped
 from natlab.ops.shapes import within
 from natlab.parts.copy import SoftCopy, uniform_copy
@@ -56,3 +57,24 @@ def test_a_gpu_attends_with_aligned_masks_and_causally_with_none(monkeypatch):
     batch = tiny.batch([([7, 8, 9], [6]), ([7], [9, 8, 7, 6])])
     tiny.model("at").to("meta").loss(type(batch)(*(part.to("meta") for part in batch)))
     assert seen == [{0}, "causal", {0}, "causal", {0}]
+
+
+FOREIGN = {"embeddings": "separate", "source_bos": False, "lengths": "absolute"}
+
+
+@pytest.mark.parametrize("name", [name for name in tiny.TRAINED if name != "arf"])
+def test_any_method_takes_the_settings_of_imported_models(name):
+    network, pairs = tiny.model(name, FOREIGN), tiny.pairs(3)
+    network.loss(tiny.batch(pairs))["loss"].backward()
+    by_source = network.embedding.source_table.grad.abs().sum(1)
+    assert by_source[pairs[0][0]].all() and not by_source[BOS]
+    sources, quick = [source for source, _ in pairs], network.quick_decode
+    alone = tiny.translate(network, sources, 1, **quick)
+    assert tiny.translate(network, sources, **quick) == alone
+
+
+def test_a_judge_that_reads_no_bos_verifies_drafts_to_its_own_greedy_output():
+    judge, sources = tiny.restless("at", tiny.VOCABULARY, FOREIGN).double(), tiny.sentences(4)
+    parents = {role: tiny.model(name) for role, name in tiny.parents_of("verify").items()}
+    network = tiny.assembled("verify", **parents | {"judge": judge})
+    assert tiny.translate(network, sources) == tiny.translate(judge, sources, beam=1)

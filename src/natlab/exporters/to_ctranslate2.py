@@ -1,5 +1,6 @@
 """An AT as a CTranslate2 model, which reads and writes the pieces of `split` and `join`."""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -65,14 +66,17 @@ def write(translator: ModelTranslator, folder: Path) -> None:
     )
     _fill_stack(spec.encoder, model.encoder)
     _fill_stack(spec.decoder, model.decoder)
-    table = _array(model.embedding.weight[: len(pieces)])
-    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = table
-    spec.decoder.projection.weight = table
+    embedding = model.embedding
+    inputs = (embedding.source_table, embedding.target_table) if embedding.separate else ()
+    tables = [_array(table[: len(pieces)]) for table in (*inputs, embedding.weight)]
+    users = spec.encoder.embeddings[0], spec.decoder.embeddings, spec.decoder.projection
+    for user, table in zip(users, cycle(tables)):
+        user.weight = table
     bias = spec.decoder.projection.bias = np.zeros(len(pieces), np.float32)
     bias[:FIRST_WORD], bias[EOS] = BANNED, 0
 
     config = spec.config
-    config.add_source_bos = config.add_source_eos = True
+    config.add_source_bos, config.add_source_eos = shape.source_bos, True
     config.bos_token = config.decoder_start_token = pieces[BOS]
     config.eos_token, config.unk_token, config.layer_norm_epsilon = pieces[EOS], pieces[UNK], 1e-5
     spec.register_source_vocabulary(pieces)

@@ -70,6 +70,9 @@ class Arf(Method):
         super().check(blueprint)
         if blueprint.shape.max_length > (theirs := blueprint.parents["prefix"].shape.max_length):
             raise ValueError(f"model.max_length cannot exceed the prefix parent's, {theirs}")
+        prefix = blueprint.parents["prefix"].shape
+        if blueprint.shape.embeddings != prefix.embeddings or not prefix.source_bos:
+            raise ValueError("the prefix parent needs model.source_bos, and the same embeddings")
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
@@ -122,7 +125,7 @@ class Arf(Method):
         if options.inputs == "hidden":
             copied, auxiliary = memory.states, prefix.states
         else:
-            copied, auxiliary = self.embedding(source), self.embedding(prefix.read)
+            copied, auxiliary = self.embedding.source(source), self.embedding(prefix.read)
         auxiliary = F.pad(auxiliary, (0, 0, 0, width - auxiliary.shape[1]))
         if options.fusion == "atten":
             # What the AT has not yet looked at fills the rest; the source's EOS always remains.

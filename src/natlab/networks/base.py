@@ -49,7 +49,8 @@ class Network(Component, nn.Module):
         return Decoder(self.shape, self.noise, length_limit(self.shape.max_length))
 
     def encode(self, source: Tensor) -> Memory:  # [batch, source]
-        return self.encoder(self.embedding(source), source != PAD)
+        source = source if self.shape.source_bos else source[:, 1:]
+        return self.encoder(self.embedding.source(source), source != PAD)
 
     def read(self, tokens: Tensor, memory: Memory, source_keys: Keys | None = None) -> Tensor:
         """One parallel pass over a draft: [rows, time] ids -> [rows, time, dim]"""

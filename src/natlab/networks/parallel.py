@@ -8,7 +8,7 @@ from torch import Tensor
 from natlab.data.vocabulary import PAD
 from natlab.networks.base import Network, NoOptions
 from natlab.ops.shapes import longest
-from natlab.parts.copy import SoftCopy, uniform_copy
+from natlab.parts.copy import SoftCopy, fairseq_copy, uniform_copy
 from natlab.parts.length import LengthPredictor
 from natlab.parts.masks import all_masks
 from natlab.parts.options import ModelOptions
@@ -17,7 +17,7 @@ from natlab.parts.transformer import Memory
 
 @dataclass(frozen=True, kw_only=True)
 class ParallelOptions(NoOptions):
-    inputs: Literal["masks", "uniform_copy", "soft_copy"] = "masks"
+    inputs: Literal["masks", "uniform_copy", "soft_copy", "fairseq_copy"] = "masks"
     length_weight: float = 0.1
 
     def __post_init__(self) -> None:
@@ -37,13 +37,14 @@ class Parallel(Network):
     def __init__(self, shape: ModelOptions, options: Any, vocabulary_size: int) -> None:
         super().__init__(shape, options, vocabulary_size)
         self.length = LengthPredictor(shape)
-        self.copy = SoftCopy() if options.inputs == "soft_copy" else uniform_copy
+        nearest = fairseq_copy if options.inputs == "fairseq_copy" else uniform_copy
+        self.copy = SoftCopy() if options.inputs == "soft_copy" else nearest
 
     def inputs(self, source: Tensor, lengths: Tensor, width: int) -> Tensor:
         """With no word known: [batch, source], [batch, K] -> [batch * K, width, dim]"""
         if self.options.inputs == "masks":
             return self.embedding(all_masks(lengths.flatten(), width))
-        return self.copy(self.embedding(source), source != PAD, lengths, width).flatten(0, 1)
+        return self.copy(self.embedding.source(source), source != PAD, lengths, width).flatten(0, 1)
 
     def likeliest_lengths(self, memory: Memory, count: int) -> tuple[Tensor, int]:
         """[batch, count], and a width that holds them."""

@@ -21,9 +21,20 @@ def uniform_copy(
     lengths: Tensor,  # [batch, K]
     width: int,
 ) -> Tensor:  # [batch, K, width, dim]
-    nearest = (_centres(real.sum(1), lengths, width) + 0.5).long().flatten(1)
-    copied = states.gather(1, nearest[..., None].expand(-1, -1, states.shape[-1]))
-    return copied.unflatten(1, (-1, width))
+    return _copied(states, (_centres(real.sum(1), lengths, width) + 0.5).long())
+
+
+def fairseq_copy(states: Tensor, real: Tensor, lengths: Tensor, width: int) -> Tensor:
+    """`uniform_copy` with fairseq's rounding, which often goes the other way between two tokens."""
+    last = (real.sum(1) - 1)[:, None, None]
+    steps = last / (lengths[..., None] - 1).clamp_min(1)
+    places = (steps * torch.arange(width, device=lengths.device)).round()
+    return _copied(states, places.long().minimum(last))
+
+
+def _copied(states: Tensor, places: Tensor) -> Tensor:  # places are [batch, K, width]
+    copied = states.gather(1, places.flatten(1)[..., None].expand(-1, -1, states.shape[-1]))
+    return copied.unflatten(1, (-1, places.shape[2]))
 
 
 def stretched(states: Tensor, real: Tensor, lengths: Tensor, width: int) -> Tensor:

@@ -27,6 +27,9 @@ class Embedding(nn.Module):
         super().__init__()
         # Spare rows align the matrix for fast kernels. They are never a target or an output.
         self.weight = _table(math.ceil(vocabulary_size / BLOCK) * BLOCK, shape)
+        self.separate = shape.embeddings == "separate"  # `weight` is then the output's alone
+        if self.separate:
+            self.source_table, self.target_table = (_table(len(self.weight), shape) for _ in "st")
         self.words = slice(FIRST_WORD, vocabulary_size)
         bans = torch.full((2, len(self.weight)), -torch.inf)
         bans[:, self.words] = bans[1, EOS] = 0
@@ -35,8 +38,14 @@ class Embedding(nn.Module):
         self.shortlist: Shortlist | None = None  # of the batch that is being searched
 
     def forward(self, tokens: Tensor) -> Tensor:  # [...] -> [..., dim]
+        return self._look_up(tokens, self.target_table if self.separate else self.weight)
+
+    def source(self, tokens: Tensor) -> Tensor:  # [...] -> [..., dim]
+        return self._look_up(tokens, self.source_table) if self.separate else self(tokens)
+
+    def _look_up(self, tokens: Tensor, table: Tensor) -> Tensor:
         # A CPU adds up a token's gradients in the table's precision, and bf16 would lose them.
-        table = precise(self.weight) if self.weight.is_cpu and self.training else self.weight
+        table = precise(table) if table.is_cpu and self.training else table
         return (F.embedding(tokens, table) * self.scale).to(self.weight.dtype)
 
     def cross_entropy(

@@ -1,4 +1,4 @@
-"""Predicting the target's length as an offset from the source's."""
+"""Predicting the target's length as an offset from the source's or else outright."""
 
 import torch
 import torch.nn.functional as F
@@ -29,7 +29,9 @@ class LengthPredictor(nn.Module):
         source_lengths = memory.real.sum(1, keepdim=True)
         pooled = (memory.states * memory.real[..., None]).sum(1) / source_lengths
         offsets = torch.arange(self.classes, device=pooled.device) - self.classes // 2
-        return precise(self.classifier(pooled)).log_softmax(-1), source_lengths + offsets
+        absolute = self.shape.lengths == "absolute"
+        middle = torch.full_like(source_lengths, self.classes // 2) if absolute else source_lengths
+        return precise(self.classifier(pooled)).log_softmax(-1), middle + offsets
 
     def loss(self, memory: Memory, target_lengths: Tensor) -> Tensor:  # [batch]
         log_probs, lengths = self(memory)

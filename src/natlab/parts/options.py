@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Length = TypeVar("Length", int, "Tensor")
-INHERITED = ("activation", "positions")  # from an `init` parent, whose weights rely on them
+# From an `init` parent, whose weights rely on them.
+INHERITED = ("activation", "positions", "embeddings", "source_bos", "lengths")
 FITTED = ("length_offset", "length_slack")
 
 # Training holds 16 bytes for each, and a model is never split over cards.
@@ -33,6 +34,10 @@ class ModelOptions:
     # Training raises these two where its corpus needs more.
     length_offset: int = 128  # a predicted length is at most this far from the source's
     length_slack: int = 10  # a search stops at twice the source's length and this
+    # Imported models need these three.
+    embeddings: Literal["shared", "separate"] = "shared"  # for source, target and output
+    source_bos: bool = True  # whether the encoder reads the BOS before a source
+    lengths: Literal["offset", "absolute"] = "offset"  # what the length predictor's classes mean
 
     def __post_init__(self) -> None:
         for name in ("encoder_layers", "decoder_layers", "dim", "ffn", "heads"):
@@ -60,6 +65,8 @@ class ModelOptions:
         for name in FITTED:
             if not (least := getattr(ModelOptions, name)) <= getattr(self, name) <= 4096:
                 raise ValueError(f"{name} must be between {least} and 4096")
+        if self.lengths == "absolute" and self.max_length > 2 * self.length_offset:
+            raise ValueError("absolute lengths need length_offset to be half of max_length or more")
 
     def length_limit(self, source_length: Length) -> Length:
         """The longest translation that a search may write."""
