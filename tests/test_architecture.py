@@ -17,6 +17,7 @@ ORDER = [
     "load",
     "api",
     "exporters",
+    "importers",
     "origin",
     "frames",
     "driver",

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from natlab import doctor
-from natlab.commands import study_file
+from natlab.commands import new_folder, study_file
 from natlab.errors import UserError
-from natlab.files import replacing, show
+from natlab.files import show
 
 if TYPE_CHECKING:
     from natlab.engine.translator import Translator
@@ -65,15 +65,13 @@ def export(arguments: argparse.Namespace) -> None:
     from natlab.engine.translate import ModelTranslator
 
     folder = arguments.folder
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} exists and is not an empty folder. Name a new one.")
     if arguments.to == "ctranslate2" and (arguments.set or arguments.shortlist):
         raise UserError("CTranslate2 takes its search options when it translates. Leave them out.")
     translator = _translator(arguments)
     if not isinstance(translator, ModelTranslator):
         raise UserError(f"{arguments.model} is a pretrained model. transformers opens it as it is.")
     try:
-        with replacing(folder.resolve()) as partial:
+        with new_folder(folder) as partial:
             partial.mkdir()
             import_module(f"natlab.exporters.to_{arguments.to}").write(translator, partial)
             translator.codec.save(partial)
@@ -98,6 +96,22 @@ def clean(arguments: argparse.Namespace) -> None:
 
     for line in cleaning(study_file(arguments.config), delete=arguments.yes):
         show(line)
+
+
+def import_(arguments: argparse.Namespace) -> None:
+    from natlab.importers.fairseq import import_model
+    from natlab.importers.fairseq.text import Text
+
+    text = Text(
+        data_bin=arguments.data_bin,
+        codes=arguments.bpe_codes,
+        source=arguments.source,
+        target=arguments.target,
+        tokenised=arguments.tokenised,
+    )
+    with new_folder(arguments.folder) as partial:
+        found = import_model(arguments.checkpoint, text, partial, arguments.arch)
+    show("\n".join([*found, f"Wrote {arguments.folder}"]))
 
 
 def report(arguments: argparse.Namespace) -> None:
@@ -190,6 +204,19 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--to", required=True, choices=["ctranslate2", "onnx"])
     command.add_argument("folder", type=Path, metavar="FOLDER", help="a new one")
     command.add_argument("--precision", default="fp32", choices=["fp32", "int8"])
+
+    command = commands.add_parser("import", help="make a model folder from another tool's model")
+    command.set_defaults(command=import_)
+    add = command.add_argument
+    add("tool", choices=["fairseq"])
+    add("checkpoint", type=Path, metavar="CHECKPOINT", help="such as checkpoint_best.pt")
+    add("folder", type=Path, metavar="FOLDER", help="a new one")
+    add("--data-bin", required=True, type=Path, metavar="D", help="the folder with dict.*.txt")
+    add("--bpe-codes", type=Path, metavar="F", help="of subword-nmt, fastBPE or SentencePiece")
+    add("--source", required=True, metavar="L", help="the language that it reads")
+    add("--target", required=True, metavar="L", help="the language that it writes")
+    add("--tokenised", action="store_true", help="you tokenise its text yourself")
+    add("--arch", help="fairseq's architecture, of which the checkpoint's is another size")
 
     command = commands.add_parser("report", help="write a report from what has finished so far")
     command.set_defaults(command=report)

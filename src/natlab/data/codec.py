@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from natlab.data.bpe import Bpe
 from natlab.data.exact import ExactBpe
+from natlab.data.foreign import Foreign, ForeignMoses, ForeignPieces
 from natlab.data.language_codes import base_language
 from natlab.data.options import TextOptions
 from natlab.data.sentence_pieces import SentencePieces
@@ -66,13 +67,16 @@ def read_bpe(codes: Path, languages: Languages) -> Bpe:
     return (ExactBpe if languages.text.tokeniser == "exact" else Bpe)(codes)
 
 
-def write_vocabulary(path: Path, languages: Languages, vocabulary: Vocabulary) -> None:
+def write_vocabulary(
+    path: Path, languages: Languages, vocabulary: Vocabulary, foreign: Foreign | None = None
+) -> None:
     stored = asdict(languages)
     if languages.text.tokeniser == "moses":  # stored weights are found by the hash of this file
         del stored["text"]["tokeniser"]
     if not (languages.text.comma_below and "ro" in {t.language for t in languages.tokenisers()}):
         del stored["text"]["comma_below"]
-    write_json(path, {"languages": stored, "pieces": vocabulary.pieces})
+    imported = {"foreign": asdict(foreign)} if foreign else {}
+    write_json(path, {"languages": stored, "pieces": vocabulary.pieces} | imported)
 
 
 class _Cache(dict[str, tuple[int, ...]]):
@@ -112,17 +116,24 @@ class Codec:
         self.languages = languages = Languages.from_dict(stored["languages"])
         self.files = [codes := folder / languages.codes, folder / VOCABULARY]
         self.source, self.target = languages.tokenisers()
-        pieces: BpePieces | SentencePieces
-        if languages.text.tokeniser == "sentencepiece":
+        self.foreign = foreign = Foreign(**stored["foreign"]) if "foreign" in stored else None
+        pieces: BpePieces | SentencePieces | ForeignPieces
+        if foreign:
+            pieces = ForeignPieces(foreign, codes, stored["pieces"])
+            if languages.text.tokeniser == "moses":
+                self.source = ForeignMoses(languages.source, languages.text, foreign)
+                self.target = ForeignMoses(languages.target, languages.text, foreign)
+        elif languages.text.tokeniser == "sentencepiece":
             pieces = SentencePieces(codes)
         else:
             vocabulary = Vocabulary(stored["pieces"], has_bytes=languages.text.tokeniser != "moses")
             pieces = BpePieces(read_bpe(codes, languages), vocabulary)
         self.vocabulary, self.ids = pieces.vocabulary, pieces.ids  # `ids` takes a line's tokens
+        self._source_ids = pieces.source_ids if isinstance(pieces, ForeignPieces) else self.ids
 
     def encode(self, line: str) -> list[int]:
         """The ids of a raw source line, without BOS and EOS."""
-        ids, *others = map(self.ids, self.source.split_source(line))
+        ids, *others = map(self._source_ids, self.source.split_source(line))
         return list(chain(ids, *([UNK, *run] for run in others)))
 
     def decode(self, parts: Iterable[Sequence[int]]) -> str:
@@ -134,7 +145,11 @@ class Codec:
         if self.vocabulary.has_bytes:
             return []
         characters = set("".join(chain(*self.source.split_source(line))))
-        return sorted(characters - self.vocabulary.ids.keys())
+        return sorted(characters - self._alphabet)
+
+    @cached_property
+    def _alphabet(self) -> set[str]:
+        return set("".join(self.foreign.source if self.foreign else self.vocabulary.pieces))
 
     @cached_property
     def spellings(self) -> list[str]:

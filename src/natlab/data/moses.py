@@ -14,7 +14,7 @@ CACHED_WORDS = 1 << 20
 CONTEXTUAL = re.compile("[.,']").search
 
 
-class _Tokenizer(MosesTokenizer):
+class QuickTokenizer(MosesTokenizer):
     """sacremoses builds these two sets again at every full stop."""
 
     LOWER = frozenset(MosesTokenizer.IsLower)
@@ -32,7 +32,7 @@ class _Tokenizer(MosesTokenizer):
 
 class Moses:
     def __init__(self, language: str) -> None:
-        self.moses = _Tokenizer(language)
+        self.moses = QuickTokenizer(language)
         # Without full stops, commas and apostrophes, each symbol is a token and so is each run.
         self.runs = re.compile(f"[-`{self.moses.IsAlnum}]+|.").findall
         self.abbreviations = {*self.moses.NONBREAKING_PREFIXES, *self.moses.NUMERIC_ONLY_PREFIXES}

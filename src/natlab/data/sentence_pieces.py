@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from natlab.data.bpe import commonest, cut
 from natlab.data.exact import STAND_IN
@@ -44,17 +45,22 @@ class _Vocabulary(Vocabulary):
         return super().text(ids).replace(SPACE, " ").replace(STAND_IN, SPACE)
 
 
+def load_processor(path: Path) -> Any:
+    from sentencepiece import SentencePieceProcessor
+
+    model = SentencePieceProcessor()
+    try:
+        model.load_from_serialized_proto(path.read_bytes())
+    except RuntimeError:
+        raise UserError(
+            f"{path} is not a SentencePiece model. Give the .model file that spm_train writes."
+        ) from None
+    return model
+
+
 class SentencePieces:
     def __init__(self, path: Path) -> None:
-        from sentencepiece import SentencePieceProcessor
-
-        self.model = model = SentencePieceProcessor()
-        try:
-            model.load_from_serialized_proto(path.read_bytes())
-        except RuntimeError:
-            raise UserError(
-                f"{path} is not a SentencePiece model. Give the .model file that spm_train writes."
-            ) from None
+        self.model = model = load_processor(path)
         pieces, unwritten = [], (model.is_control, model.is_unknown, model.is_unused)
         self.bytes: dict[str, int] = {}  # the model's own, if it has any
         for index in range(model.get_piece_size()):

@@ -1,0 +1,1 @@
+"""Models from other tools, as natlab's model folders."""
