@@ -206,10 +206,10 @@ def outcome(folder):
 def scores_in_report(folder):
     """By system, test and metric, as the page prints them."""
     page, found = (folder / RESULTS / "report.html").read_text(), {}
-    for test, table in re.findall(r"<h3>Scores on (\S+)</h3>(.*?)</table>", page, re.S):
+    for test, table in re.findall(r"<h3>Scores on ([^\s<]+)<a(.*?)</table>", page, re.S):
         header, *rows = (
-            [html.unescape(cell) for cell in re.findall(r"<t[hd][^>]*>([^<]*)", row)]
-            for row in table.split("<tr>")[1:]
+            list(map(html.unescape, re.findall(r"<t[hd][^>]*>(?:<a[^>]*>)?([^<]*)", row)))
+            for row in table.split("<tr")[1:]
         )
         for row in rows:
             cells = dict(zip(header, row, strict=True))

@@ -77,17 +77,19 @@ def test_a_usual_table_of_thirty_systems_is_one_part_with_a_line_for_each():
 @pytest.mark.filterwarnings("error")  # a glyph that the font lacks, or a layout that collapses
 def test_figures_of_thirty_systems_fit_a_column_and_can_be_read(tmp_path):
     names = [*NAMES[:-1], "a very long name " * 5]
-    plotter, draw = Plotter(names, column=True), random.Random(0)
+    plotter, draw = Plotter(names), random.Random(0)
     curves = {name: [(n * 1000, draw.random()) for n in range(5)] for name in names}
+    buckets = {name: [(f"{n}1-{n + 1}0", draw.random()) for n in range(7)] for name in names[:6]}
     points = {name: (draw.uniform(1, 20), draw.uniform(20, 30)) for name in names}
-    errors = {(f"Accuracy/{n}", name): draw.uniform(0, 99) for n in range(8) for name in names}
+    errors = {(name, f"Accuracy/{n}"): draw.uniform(0, 99) for n in range(8) for name in names}
     figures = [
-        plotter.lines({"Update": curves}, "BLEU on 新闻"),
-        plotter.multiples(dict(list(curves.items())[:6]), "Update"),
-        plotter.labelled({"Speed-up over at, in batches of up to 128": points}, "BLEU"),
-        plotter.bars({"Lines with two equal neighbouring tokens, %": dict.fromkeys(names, 9.5)}),
-        plotter.intervals({"BLEU": dict.fromkeys(names, (1, -1, 2, True))}),
-        plotter.heat({"Major": errors}),
+        plotter.lines(curves, "Update", "BLEU on 新闻"),
+        plotter.compared(buckets, "Words in the source", "BLEU"),
+        plotter.multiples(curves, "Loss"),
+        plotter.labelled(points, "Speed-up over at, in batches of up to 128", "BLEU", names[:2]),
+        plotter.bars(dict.fromkeys(names, 9.5), "Lines with two equal neighbouring tokens, %"),
+        plotter.intervals(dict.fromkeys(names, (1, -1, 2, 1)), "BLEU"),
+        plotter.heat(errors, "Major errors"),
     ]
     export([Plot("Plot", figure) for figure in figures], tmp_path / "export")
     assert "MoXingJia" in compiled(tmp_path / "export")

@@ -115,9 +115,9 @@ def import_(arguments: argparse.Namespace) -> None:
 
 
 def report(arguments: argparse.Namespace) -> None:
-    from natlab.driver.unfinished import report_now
+    from natlab.commands.report import report
 
-    print(report_now(study_file(arguments.config)))
+    print(report(arguments.configs))
 
 
 def ui(arguments: argparse.Namespace) -> None:
@@ -220,7 +220,8 @@ def _parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("report", help="write a report from what has finished so far")
     command.set_defaults(command=report)
-    command.add_argument("config", nargs="?", default="default")
+    several = "a study, or several for one table and page over them all"
+    command.add_argument("configs", nargs="*", default=["default"], metavar="CONFIG", help=several)
 
     command = commands.add_parser("doctor", help=doctor.SUMMARY)
     command.set_defaults(command=doctor.examine)

@@ -1,6 +1,7 @@
 """Every result path. Names may be Snakemake wildcards, so rules and readers share one list."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
 RESULTS = Path("results")
@@ -11,6 +12,14 @@ TRAIN = "train"  # the corpus that the study names; the others are distilled or 
 
 def distilled_corpus(teacher: str) -> str:
     return f"distilled-{teacher}"
+
+
+def joint_report(studies: list[str]) -> Path:
+    """The folder of a report over several studies."""
+    name = "+".join(studies).encode()
+    if len(name) > 200:  # a folder's name has a limit
+        name = name[:180] + b"+" + sha256(name).hexdigest()[:8].encode()
+    return RESULTS / "reports" / name.decode(errors="ignore")
 
 
 @dataclass(frozen=True)

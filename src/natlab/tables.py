@@ -42,10 +42,14 @@ def _cell(value: Any) -> str:
     return f"'{text}" if text.startswith(tuple('=+-@"')) else text
 
 
+def write_rows(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    write_lines(path, ("\t".join(map(_cell, row)) for row in rows))
+
+
 def write_table(path: Path, rows: Iterable[Sequence[Any]]) -> None:
     """The file's name says which table it is."""
     header = [column for part in COLUMNS[path.stem] for column in part]
-    write_lines(path, ("\t".join(map(_cell, row)) for row in [header, *rows]))
+    write_rows(path, [header, *rows])
 
 
 def read_table(path: Path) -> list[Row]:

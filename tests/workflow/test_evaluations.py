@@ -153,13 +153,13 @@ def test_the_report_in_a_browser(study):
             "Sweeps",
         } <= set(texts("h2"))
         assert texts("#scores .best")[0].endswith("▲") and "tok:13a" in texts("#scores")[0]
-        assert page.execute_script("return [...document.images].every((i) => i.naturalWidth)")
+        assert "beam=10" in texts("#sweeps svg")[0]
 
         assert len(texts(".sentence")) == 15
         page.find_element("id", "more").send_keys(" ")
         assert len(texts(".sentence")) == 20
         page.find_element("css selector", ".text button").send_keys(" ")
-        assert texts(".graph text.chosen")[0] == "<s>" and texts(".graph text.chosen")[-1] == "</s>"
+        assert texts(".graph li .chosen")[0] == "<s>" and texts(".graph li .chosen")[-1] == "</s>"
 
         choose("one", "at")
         choose("other", "a_b")
@@ -217,5 +217,5 @@ def test_judges_and_annotators_on_outputs_alone(tmp_path):
     assert {"comet", "bleurt", "gemba", "mqm"} <= {
         row["metric"] for row in table(study, "significance")
     }
-    assert (study.results / "export/errors-by-category-unweighted.pdf").exists()
+    assert (study.results / "export/major-errors-by-category.pdf").exists()
     assert not [p for p in tmp_path.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]

@@ -28,7 +28,7 @@ from studies import BIN, Folder
 from natlab import files
 from natlab.driver.unfinished import report_now, write_what_has_finished
 from natlab.errors import UserError
-from natlab.publish import plots, report, store
+from natlab.publish import plots, store, svg
 from natlab.publish.results import Results
 from natlab.stages.watcher import Watcher
 
@@ -114,7 +114,7 @@ def oracle(tmp_path_factory):
         figure = SimpleNamespace(savefig=lambda *_, **__: None)
         for name in ("bars", "heat", "intervals", "lines", "multiples", "labelled"):
             patch.setattr(plots.Plotter, name, lambda *_, **__: figure)
-        patch.setattr(report, "_image", lambda plot: "")
+        patch.setattr(svg, "inline", lambda plot, anchor: "")
         patch.setattr(os, "fsync", lambda file: None)
         patch.setattr("natlab.engine.device._tune_cpu", lambda: None)
         patch.setattr("natlab.provenance._commit", lambda folder: "none")

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,6 @@ from natlab.data.sets import TextSet
 from natlab.driver.settle import write_plan
 from natlab.errors import UserError
 from natlab.evaluation.significance import LEVEL
-from natlab.files import replacing
 from natlab.jobs import Task, tasks_of
 from natlab.last_run import LastRun
 from natlab.ledger import Ledger
@@ -75,11 +73,9 @@ class Comparison:
                 logging.warning(warning)
             results = self._measured(Plan(study))
             if self.report:
-                from natlab.publish.report import write_report
+                from natlab.publish.report import write_page
 
-                write_report(results)
-                with replacing(self.report) as partial:
-                    shutil.copyfile(study.layout.report, partial)
+                write_page(results, self.report)
             return "\n\n".join(self._paragraphs(results, len(text)))
 
     def _check(self) -> None:
@@ -135,7 +131,7 @@ class Comparison:
             header = ["System", "Metric", "Difference", "Low", "High", "p"]
             table = Table(f"Against {baseline}, with 95% intervals", header, rows)
             yield f"{table.text()}\n{BETTER} marks better and {WORSE} worse, with p < {LEVEL}."
-        found = [f"\n  {row['system']}: {finding(row)}" for row in faults(results)]
+        found = [f"\n  {row['system']}: {finding(row).text}" for row in faults(results)]
         yield f"Output health{''.join(found) or ': no faults found.'}"
         signatures = (f"{LABELS[m]}: {s}" for _, _, m, _, s in results.score_rows if m in metrics)
         yield "\n".join(dict.fromkeys(signatures))

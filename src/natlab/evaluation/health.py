@@ -35,6 +35,7 @@ WORDING = {
     "line_count": "unusual line count",
     "odd_length": "lines of odd length",
 }
+OF_WHOLE_FILE = {"identical", "lowercased", "length_ratio", "line_count"}  # no line is to blame
 
 
 class Finding(NamedTuple):
@@ -145,7 +146,11 @@ def check_together(outputs: dict[str, list[str]]) -> dict[str, list[Finding]]:
         twins = [other for other, theirs in outputs.items() if other != system and theirs == lines]
         unusual = len(lines) != usual
         findings[system] = [
-            Finding("line_count", len(lines) * unusual, f"most have {usual}" * unusual),
+            Finding(
+                "line_count",
+                len(lines) * unusual,
+                f"{len(lines):,} lines, where most have {usual:,}" * unusual,
+            ),
             Finding(
                 "identical", len(lines) * bool(twins), f"same as {', '.join(twins)}" * bool(twins)
             ),

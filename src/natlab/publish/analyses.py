@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
-from natlab.publish import plots
-from natlab.publish.overview import Blocks
-from natlab.publish.page import LABELS, Cell, Plot, Section, Table
+from natlab.evaluation.mqm import NON_TRANSLATION
+from natlab.evaluation.significance import FEWEST
+from natlab.publish.page import LABELS, Blocks, Cell, Plot, Section, Table, linked, listing
+from natlab.publish.plots import Plotter
 from natlab.publish.results import Results
-from natlab.publish.table import NOISY_NOTE, speedup_cell, spoilers
+from natlab.publish.table import NOISY_NOTE, speedup_cell, spoilers, values_of
+from natlab.tables import Row
 
 HUMAN = "(reference)"
 
 
-def _repetition(results: Results, plotter: plots.Plotter) -> Blocks:
+def _repetition(results: Results, plotter: Plotter) -> Blocks:
     for index, test in enumerate(results.study["tests"]):
         values: dict[str, dict[str, float]] = {}
         for row in results.table("repetition", test=test):
@@ -25,8 +27,8 @@ def _repetition(results: Results, plotter: plots.Plotter) -> Blocks:
         grams = {name: list(enumerate(found.values(), 2)) for name, found in values.items()}
         if test in results.main_tests or not index:
             label = "Lines with two equal neighbouring tokens, %"
-            yield Plot(f"Adjacent repeats on {test}", plotter.bars({label: adjacent}), index > 0)
-            figure = plotter.lines({"n": grams}, "Repeated n-grams", counts=True)
+            yield Plot(f"Adjacent repeats on {test}", plotter.bars(adjacent, label), index > 0)
+            figure = plotter.compared(grams, "n", "Repeated n-grams", counts=True)
             yield Plot(f"Repeated n-grams on {test}", figure, index > 0)
         header = [
             "System",
@@ -39,100 +41,138 @@ def _repetition(results: Results, plotter: plots.Plotter) -> Blocks:
         yield Table(f"Repetition on {test}", header, rows, folded=True)
 
 
-def _lengths(results: Results, plotter: plots.Plotter) -> Blocks:
-    first = True
-    for test in results.main_tests:
-        for metric in results.metrics(test):
-            panels: dict[str, dict[str, list[tuple[str, float]]]] = {}
-            for by in ("source", "reference"):
-                rows = results.table("lengths", test=test, metric=metric, by=by)
-                sizes = {row["words"]: row["sentences"] for row in rows}
-                for row in (row for row in rows if row["value"] is not None):
-                    bucket = f"{row['words'].replace(' to ', '-')}\n({sizes[row['words']]:,.0f})"
-                    lines = panels.setdefault(f"Words in the {by} (sentences)", {})
+def _lengths(results: Results, plotter: Plotter) -> Blocks:
+    scored = [(test, metric) for test in results.main_tests for metric in results.metrics(test)]
+    for index, (test, metric) in enumerate(scored):
+        for by in ("source", "reference"):
+            rows = results.table("lengths", test=test, metric=metric, by=by)
+            values = {(r["system"], r["words"]): r["value"] for r in rows if r["value"] is not None}
+            if not values:
+                continue
+            sizes = dict.fromkeys((r["words"] for r in rows if r["sentences"]), 0)
+            lines: dict[str, list[tuple[str, float]]] = {}
+            for row in (row for row in rows if row["sentences"]):
+                sizes[row["words"]] = max(sizes[row["words"]], int(row["sentences"]))
+                if row["sentences"] >= FEWEST:
+                    bucket = row["words"].replace(" to ", "-")
                     lines.setdefault(row["system"], []).append((bucket, row["value"]))
-            if panels:
-                figure = plotter.lines(panels, LABELS[metric])
-                yield Plot(f"{LABELS[metric]} by length on {test}", figure, folded=not first)
-                first = False
+            title = f"{LABELS[metric]} by {by} length on {test}"
+            if lines:
+                figure = plotter.compared(lines, f"Words in the {by}", LABELS[metric])
+                yield Plot(title, figure, folded=index > 0)
+            systems = dict.fromkeys(system for system, _ in values)
+            body = [[s, *(values.get((s, words)) for words in sizes)] for s in systems]
+            header = ["System", *(f"{words} words" for words in sizes)]
+            yield Table(title, header, [["(sentences)", *sizes.values()], *body], folded=True)
 
 
-def _grids(
-    results: Results,
-    plotter: plots.Plotter,
-    table: str,
-    column: str,
-    value: str,
-    title: str,
-    **wanted: str,
-) -> Blocks:
-    """Systems against one column, as a heat map and a table, for each metric that has scores."""
-    metrics = [
-        m for m in [*results.study["metrics"], "repeat_adjacent"] if results.table(table, metric=m)
+def _grid(
+    results: Results, title: str, shown: dict[tuple[str, str], float | Cell], tests: list[str]
+) -> Table:
+    """Systems against columns, with the findings on the test sets that these rest on."""
+    systems, columns = (list(dict.fromkeys(names)) for names in zip(*shown, strict=True))
+    found = [
+        "; ".join(f"{t}: {text}" for t in tests if (text := spoilers(results, system, t)))
+        for system in systems
     ]
-    for index, metric in enumerate(metrics):
-        rows = [r for r in results.table(table, metric=metric, **wanted) if r[value] is not None]
-        values = {(row["system"], row[column]): row[value] for row in rows}
-        if not values:
-            continue
-        name = title.format(metric=LABELS[metric], **wanted)
-        colours = "Oranges" if table == "noise" or metric == "repeat_adjacent" else "Blues"
-        if not index:
-            yield Plot(name, plotter.heat({"": values}, colours))
-        systems, columns = (list(dict.fromkeys(names)) for names in zip(*values, strict=True))
-        shown: dict[tuple[str, str], float | Cell] = dict(values)
-        for row in (row for row in rows if row.get("relative_drop") is not None):
-            text = f"{row[value]:.2f} ({row['relative_drop']:.1f}%)"
-            shown[row["system"], row[column]] = Cell(text, number=True)
-        body = [[system, *(shown.get((system, c)) for c in columns)] for system in systems]
-        # A loss to noise rests on the clean test set and on the noisy one.
-        clean = wanted.get("test")
-        tests = [clean, *(f"{clean}+{kind}" for kind in columns)] if clean else columns
-        found = [
-            "; ".join(f"{t}: {text}" for t in tests if (text := spoilers(results, system, t)))
-            for system in systems
-        ]
-        body = [[*row, text] for row, text in zip(body, found, strict=True)] if any(found) else body
-        header = ["System", *columns, *["Findings"] * any(found)]
-        yield Table(name, header, body, folded=not any(found) or index > 0)
+    body = [
+        [system, *(shown.get((system, column)) for column in columns), *[text] * any(found)]
+        for system, text in zip(systems, found, strict=True)
+    ]
+    return Table(
+        title, ["System", *columns, *["Findings"] * any(found)], body, folded=not any(found)
+    )
 
 
-def _noise(results: Results, plotter: plots.Plotter) -> Blocks:
+def _by_metric(results: Results, table: str, **wanted: str) -> list[tuple[str, list[Row]]]:
+    metrics = [*results.study["metrics"], "repeat_adjacent"]
+    return [(m, rows) for m in metrics if (rows := results.table(table, metric=m, **wanted))]
+
+
+def _domains(results: Results, plotter: Plotter) -> Blocks:
+    for index, (metric, rows) in enumerate(_by_metric(results, "domains")):
+        values = {(row["system"], row["domain"]): row["value"] for row in rows}
+        title, bad = f"{LABELS[metric]} by domain", results.lower_is_better(metric)
+        yield Plot(title, plotter.heat(values, LABELS[metric], bad), index > 0)
+        table = _grid(results, title, dict(values), results.study["domains"])
+        table.folded |= index > 0
+        yield table
+
+
+def _noise(results: Results, plotter: Plotter) -> Blocks:
+    note = "In brackets is the loss as a percentage of the score on clean sources."
     for test in dict.fromkeys(row["test"] for row in results.table("noise")):
-        yield from _grids(
-            results, plotter, "noise", "noise", "drop", "Loss in {metric} on {test}", test=test
-        )
+        for index, (metric, rows) in enumerate(_by_metric(results, "noise", test=test)):
+            title = f"Loss in {LABELS[metric]} on {test}"
+            shown: dict[tuple[str, str], float | Cell] = {}
+            shares = {}
+            for row in rows:
+                key, share = (row["system"], row["noise"]), row["relative_drop"]
+                shown[key] = row["drop"]
+                if share is not None:
+                    shares[key] = share
+                    shown[key] = Cell(f"{row['drop']:.2f} ({share:.1f}%)", number=True)
+            if shares:
+                label = f"Loss, as a percentage of the clean {LABELS[metric].removesuffix(', %')}"
+                yield Plot(title, plotter.heat(shares, label, bad=True), index > 0)
+            noisy = dict.fromkeys(f"{test}+{row['noise']}" for row in rows)
+            table = _grid(results, title, shown, [test, *noisy])
+            table.notes, table.folded = [note] * bool(shares), table.folded or index > 0
+            yield table
 
 
-def _compounds(results: Results, plotter: plots.Plotter) -> Blocks:
+def _about_noise(results: Results) -> str:
+    about = "How much worse each system is on noisy sources than on clean ones."
+    noisy = results.study["noisy"].keys()
+    outside = [name for name, system in results.systems.items() if noisy & system["outputs"].keys()]
+    if not outside:
+        return f"{about} All systems see the same noise."
+    return (
+        f"{about} The outputs of {linked(*listing(outside)).text} were made elsewhere, and may "
+        "come from other noise than natlab's."
+    )
+
+
+def _compounds(results: Results, plotter: Plotter) -> Blocks:
     for test in results.study["tests"]:
-        panels = {
-            f"{LABELS[metric]}, %": {
-                s: v
-                for (s, *key), v in results.scores.items()
-                if key == [test, metric] and s in results.listed
-            }
-            for metric in results.metrics(test)
-            if metric.startswith("cter_")
-        }
-        if panels:
-            yield Plot(f"Compound errors on {test}", plotter.bars(panels))
+        for metric in (m for m in results.metrics(test) if m.startswith("cter_")):
+            if values := values_of(results, test, metric):
+                yield Plot(f"{LABELS[metric]} on {test}", plotter.bars(values, "Errors, %"))
 
 
-def _mqm(results: Results, plotter: plots.Plotter) -> Blocks:
+def _mqm(results: Results, plotter: Plotter) -> Blocks:
     rows = sorted(results.table("mqm"), key=lambda row: row["category"])
-    systems = list(dict.fromkeys(row["system"] for row in results.table("mqm")))
-    grid = {(row["category"], system): 0.0 for row in rows for system in systems}
-    panels, weighted = {"Major": dict(grid), "Minor": dict(grid)}, dict(grid)
-    for row in rows:
-        panels[row["severity"].title()][row["category"], row["system"]] += row["count"]
-        weighted[row["category"], row["system"]] += row["weighted"]
-    if rows:
-        yield Plot("Errors by category, unweighted", plotter.heat(panels, "Oranges"))
-        categories = dict.fromkeys(category for category, _ in grid)
-        body = [[category, *(weighted[category, s] for s in systems)] for category in categories]
-        body.append(["Total", *(sum(weighted[c, s] for c in categories) for s in systems)])
-        yield Table("Weighted errors by category", ["Category", *systems], body)
+    if not rows:
+        return
+    # One without any error has no row, and annotations may be of systems outside the study.
+    judged = (system for system, _, metric in results.scores if metric == "mqm")
+    systems = list(dict.fromkeys([*judged, *(row["system"] for row in rows)]))
+    categories = list(dict.fromkeys(row["category"] for row in rows))
+
+    def total(system: str, start: str = "", column: str = "weighted", **wanted: str) -> float:
+        own = results.table("mqm", system=system, **wanted)
+        return sum((row[column] for row in own if row["category"].startswith(start)), 0.0)
+
+    kinds = ["Fluency", "Accuracy", NON_TRANSLATION]
+    kinds += sorted({category.partition("/")[0] for category in categories} - set(kinds))
+    body = [[s, total(s), *(total(s, kind) for kind in kinds)] for s in systems]
+    yield Table("Weighted errors by kind", ["System", "Total", *kinds], body)
+    for severity in ("major", "minor"):
+        counts = {
+            (s, c): total(s, column="count", category=c, severity=severity)
+            for s in systems
+            for c in categories
+        }
+        figure = plotter.heat(counts, f"Number of {severity} errors, unweighted", bad=True)
+        yield Plot(f"{severity.title()} errors by category", figure)
+
+    def with_share(system: str, category: str) -> Cell:
+        part = total(system, category=category)
+        return Cell(f"{part:.2f} ({100 * part / (total(system) or 1):.1f}%)", number=True)
+
+    body = [[category, *(with_share(s, category) for s in systems)] for category in categories]
+    note = "In brackets is the category's percentage of the system's weighted errors."
+    yield Table("Weighted errors by category", ["Category", *systems], body, [note], folded=True)
 
 
 def _speed(results: Results) -> Blocks:
@@ -176,79 +216,64 @@ def _speed(results: Results) -> Blocks:
             yield Table(title, header, body, notes)
 
 
-def _sweeps(results: Results, plotter: plots.Plotter) -> Blocks:
+def _sweeps(results: Results, plotter: Plotter) -> Blocks:
     for name, sweep in results.study["sweeps"].items():
-        metrics = [
-            m for m in results.study["metrics"] if results.table("sweeps", sweep=name, metric=m)
-        ]
-        if not metrics:
-            continue
-        rows, title = (
-            results.table("sweeps", sweep=name, metric=metrics[0]),
-            f"{sweep['system']}: {name}",
-        )
-        label = f"{LABELS[metrics[0]]} on {sweep['test']}"
-        if all(row["latency_ms"] for row in rows):
-            relative = all(row["speedup"] for row in rows)
-            x = f"Speed-up over {results.study['baseline']}" if relative else "Sentences a second"
-            points = {
-                r["setting"]: (r["speedup"] if relative else 1000 / r["latency_ms"], r["value"])
+        found = _by_metric(results, "sweeps", sweep=name)
+        found = [(metric, rows) for metric, rows in found if metric in results.study["metrics"]]
+        system, title = sweep["system"], f"{sweep['system']}: {name}"
+        for index, (metric, rows) in enumerate(found):
+            label = f"{LABELS[metric]} on {sweep['test']}"
+            values = {plotter.alias(row["setting"], system): row["value"] for row in rows}
+            if all(row["latency_ms"] for row in rows):
+                relative = all(row["speedup"] for row in rows)
+                x = (
+                    f"Speed-up over {results.study['baseline']}"
+                    if relative
+                    else "Sentences a second"
+                )
+                points = {
+                    r["setting"]: (r["speedup"] if relative else 1000 / r["latency_ms"], r["value"])
+                    for r in rows
+                }
+                figure = plotter.labelled(points, f"{x}, one at a time", label, list(points))
+            else:
+                figure = plotter.bars(values, label)
+            yield Plot(title + f", {LABELS[metric]}" * bool(index), figure, index > 0)
+        scores = {(r["setting"], metric): r["value"] for metric, rows in found for r in rows}
+        for _, rows in found[:1]:
+            body = [
+                [
+                    r["setting"],
+                    *(scores.get((r["setting"], m)) for m, _ in found),
+                    r["latency_ms"],
+                    r["speedup"],
+                ]
                 for r in rows
-            }
-            yield Plot(title, plotter.labelled({f"{x}, one at a time": points}, label, joined=True))
-        else:
-            yield Plot(title, plotter.bars({label: {row["setting"]: row["value"] for row in rows}}))
-        values = {
-            (r["setting"], r["metric"]): r["value"] for r in results.table("sweeps", sweep=name)
-        }
-        body = [
-            [
-                r["setting"],
-                *(values.get((r["setting"], m)) for m in metrics),
-                r["latency_ms"],
-                r["speedup"],
             ]
-            for r in rows
-        ]
-        header = ["Setting", *map(LABELS.__getitem__, metrics), "Latency, ms", "Speed-up"]
-        yield Table(title, header, body, folded=True)
+            header = [
+                "Setting",
+                *(LABELS[metric] for metric, _ in found),
+                "Latency, ms",
+                "Speed-up",
+            ]
+            yield Table(title, header, body, folded=True, systems=[system] * len(body))
 
 
-def analyses(results: Results, plotter: plots.Plotter) -> Iterator[Section]:
-    for title, about, blocks in [
-        (
-            "Repetition",
-            "An n-gram counts once in each line that has it twice.",
-            _repetition(results, plotter),
-        ),
-        ("Length", "A bucket with few sentences says little.", _lengths(results, plotter)),
-        (
-            "Domains",
-            "The mean is unweighted.",
-            _grids(results, plotter, "domains", "domain", "value", "{metric} by domain"),
-        ),
-        (
-            "Noise",
-            "How much worse than on clean sources. All systems see the same noise.",
-            _noise(results, plotter),
-        ),
-        (
-            "Compounds",
-            "CoGnition's novel compounds; lower is better.",
-            _compounds(results, plotter),
-        ),
-        (
-            "MQM",
-            "Annotators' errors, averaged over annotators; lower is better.",
-            _mqm(results, plotter),
-        ),
-        (
-            "Speed",
-            "From source ids to target ids, one sentence at a time and in batches. Times are "
-            "mean ± standard deviation, and each speed-up has its 95% interval in brackets. The "
-            "last columns compare with the fastest autoregressive system that scores no worse.",
-            _speed(results),
-        ),
-        ("Sweeps", "", _sweeps(results, plotter)),
-    ]:
-        yield Section(title, about, list(blocks))
+def analyses(results: Results, plotter: Plotter) -> Iterator[Section]:
+    about = "An n-gram counts once in each line that has it twice."
+    yield Section("Repetition", about, list(_repetition(results, plotter)))
+    about = f"The plots leave out lengths with fewer than {FEWEST} sentences. The tables have all."
+    yield Section("Length", about, list(_lengths(results, plotter)))
+    yield Section("Domains", "The mean is unweighted.", list(_domains(results, plotter)))
+    yield Section("Noise", _about_noise(results), list(_noise(results, plotter)))
+    about = "How often CoGnition's novel compounds are translated wrongly. Lower is better."
+    yield Section("Compounds", about, list(_compounds(results, plotter)))
+    about = "The errors that annotators marked, averaged over the annotators. Lower is better."
+    yield Section("MQM", about, list(_mqm(results, plotter)))
+    about = (
+        "From source ids to target ids, one sentence at a time and in batches. Times are "
+        "mean ± standard deviation, and each speed-up has its 95% interval in brackets. The "
+        "last columns compare with the fastest autoregressive system that scores no worse."
+    )
+    yield Section("Speed", about, list(_speed(results)))
+    yield Section("Sweeps", "", list(_sweeps(results, plotter)))

@@ -1,149 +1,114 @@
-"""The report's first sections: scores, speed, health, training and data."""
+"""The report's first sections: scores, significance, health, training and data."""
 
 from collections.abc import Iterator
 
-from natlab.engine.journal import last_route, select
+from natlab.evaluation.health import OF_WHOLE_FILE, WORDING
 from natlab.evaluation.significance import LEVEL, RESAMPLES
-from natlab.publish import plots
-from natlab.publish.page import LABELS, Plot, Section, Table, cell
+from natlab.publish import training
+from natlab.publish.page import LABELS, Blocks, Plot, Section, Table, cell, linked, listing
+from natlab.publish.plots import Plotter
 from natlab.publish.results import Results
 from natlab.publish.table import faults, finding, score_table
+from natlab.publish.tradeoff import tradeoffs
+from natlab.tables import Row
 
-Blocks = Iterator[Table | Plot]
 
-
-def _scores(results: Results, plotter: plots.Plotter, running: bool) -> Blocks:
+def _scores(results: Results, plotter: Plotter, running: bool) -> Blocks:
     for test in (
         results.main_tests or [t for t in results.study["tests"] if not results.finished][:1]
     ):
         yield score_table(results, test, running)
-        timed = [
-            row
-            for metric in results.metrics(test)[:1]
-            for row in results.table("speed", test=test)
-            if (row["system"], test, metric) in results.means
-        ]
-        for metric in results.metrics(test)[:1] if timed else []:
-            quality = {row["system"]: results.means[row["system"], test, metric] for row in timed}
-            # Each system was timed at its own moment, and only its speed-up allows for that.
-            over = f"Speed-up over {results.study['baseline']}"
-            axis = over if timed[0]["speedup"] else "Sentences a second"
-            panels = {
-                f"{axis}, one at a time": {
-                    row["system"]: (
-                        row["speedup"] or 1000 / row["latency_ms"],
-                        quality[row["system"]],
-                    )
-                    for row in timed
-                },
-                f"{axis}, in batches of up to {timed[0]['batch_size']}": {
-                    row["system"]: (
-                        row["throughput_speedup"] or row["sentences_per_second"],
-                        quality[row["system"]],
-                    )
-                    for row in timed
-                },
-            }
-            yield Plot(
-                "Quality against speed", plotter.labelled(panels, f"{LABELS[metric]} on {test}")
-            )
+        yield from tradeoffs(results, plotter, test)
 
 
-def _training(results: Results, plotter: plots.Plotter) -> Blocks:
-    def curves(kind: str, key: str) -> plots.Lines:
-        found = {
-            s: [(e["update"], e[key]) for e in select(j, kind)] for s, j in results.journals.items()
-        }
-        return {system: points for system, points in found.items() if points}
-
-    if lines := curves("validation", "bleu"):
-        yield Plot("Validation BLEU", plotter.lines({"Update": lines}, "BLEU, by the quick search"))
-    if lines := curves("loss", "loss"):
-        yield Plot("Training loss", plotter.multiples(lines, "Update"))
-    rows = []
-    for system, events in results.journals.items():
-        if losses := select(events, "loss"):
-            training, skips = events[0]["settings"]["training"], select(events, "skipped")
-            speed = sorted(event["tokens_per_second"] for event in losses)[len(losses) // 2]
-            rows.append([
-                system, events[0]["parameters"], events[-1]["update"],
-                training["batch_tokens"] * training["accumulate"], round(speed),
-                sum(e["too_long"] for e in skips), sum(e["unaligned"] for e in skips),
-                losses[-1]["overflows"], f"{events[0]['device']}, {events[0]['precision']}",
-                last_route(events),
-            ])  # fmt: skip
-    header = ["System", "Weights trained", "Updates", "Tokens an update", "Tokens a second"]
-    header += ["Pairs too long", "Pairs not aligned", "Overflows", "Device", "Route"]
-    if rows:
-        yield Table("Training runs", header, rows, folded=True)
-
-
-def _data(results: Results, plotter: plots.Plotter) -> Blocks:
+def _data(results: Results, plotter: Plotter) -> Blocks:
     for corpus in results.study["corpora"] if results.journals else []:
         if account := results.json(results.layout.corpus(corpus).filtered):
+            off = [name for name in account["dropped"] if results.study["filter"][name] is False]
+            counts = {name: n for name, n in account["dropped"].items() if name not in off}
             label = f"Pairs dropped: read {account['read']:,}, kept {account['kept']:,}"
-            yield Plot(
-                f"Filter counts of {corpus}", plotter.bars({label: account["dropped"]}, "{:,.0f}")
-            )
+            note = f"Filters that are off: {linked(*listing(off)).text}." * bool(off)
+            if counts:
+                yield Plot(
+                    f"Filter counts of {corpus}", Plotter([]).bars(counts, label, 0), note=note
+                )
+            else:
+                yield Table(f"Filter counts of {corpus}", [], [], [f"{label}.", note])
             rows = [
-                [
-                    reason,
-                    f"{sample['file']}, line {sample['line']}",
-                    sample["source"],
-                    sample["target"],
-                ]
+                [reason, f"{one['file']}, line {one['line']}", one["source"], one["target"]]
                 for reason, samples in account["samples"].items()
-                for sample in samples
+                for one in samples
             ]
             if rows:
                 header = ["Reason", "Where", "Source", "Target"]
                 yield Table(f"Samples dropped from {corpus}", header, rows, folded=True)
     shares: dict[str, list[tuple[int, float]]] = {}
-    counts: dict[str, list[tuple[int, float]]] = {}
+    sizes: dict[str, list[tuple[int, float]]] = {}
     for row in results.table("length_distribution", side="target"):
-        counts.setdefault(row["corpus"], []).append((int(row["pieces"]), row["sentences"]))
+        sizes.setdefault(row["corpus"], []).append((int(row["pieces"]), row["sentences"]))
         shares.setdefault(row["corpus"], []).append((int(row["pieces"]), row["share_shorter"]))
-    if counts:
-        by_corpus = plots.Plotter(list(counts), plotter.column)
-        yield Plot("Target lengths", by_corpus.lines({"Pieces": counts}, "Sentences"))
-        yield Plot("Targets shorter than k", by_corpus.lines({"k, in pieces": shares}, "%"), True)
+    if sizes:
+        by_corpus = Plotter(list(sizes), systems=False)
+        yield Plot("Target lengths", by_corpus.lines(sizes, "Pieces", "Sentences"))
+        figure = by_corpus.lines(shares, "k, in pieces", "Sentences, %")
+        yield Plot("Targets shorter than k", figure, folded=True)
 
 
-def _health(results: Results, plotter: plots.Plotter) -> Blocks:
+def _health(results: Results, plotter: Plotter) -> Blocks:
     if found := faults(results):
-        shares: dict[tuple[str, str], float] = {}
-        for row in results.table("health"):
-            key = row["system"], row["check"].replace("_", " ")
-            shares[key] = max(shares.get(key, 0), 100 * row["count"] / row["lines"])
-        yield Plot(
-            "Faulty lines, % in each system's worst file", plotter.heat({"": shares}, "Oranges")
-        )
         rows = [[row["system"], row["test"], finding(row)] for row in found]
         yield Table("Findings", ["System", "Test", "Finding"], rows, folded=len(rows) > 12)
+        by_line = [row for row in found if row["check"] not in OF_WHOLE_FILE]
+        systems, checks = (
+            dict.fromkeys(row[key] for row in by_line) for key in ("system", "check")
+        )
+        shares = {(system, WORDING[check]): 0.0 for system in systems for check in checks}
+        for row in by_line:
+            key = row["system"], WORDING[row["check"]]
+            shares[key] = max(shares[key], 100 * row["count"] / row["lines"])
+        if shares:
+            figure = plotter.heat(shares, "Faulty lines, % in each system's worst file", bad=True)
+            yield Plot("Faulty lines", figure)
     elif results.table("health"):
         yield Table("No faults found", [], [])
 
 
-def _significance(results: Results, plotter: plots.Plotter) -> Blocks:
+def _pair(row: Row) -> str:
+    return f"{row['system']} \u2212 {row['baseline']}"
+
+
+def _significance(results: Results, plotter: Plotter) -> Blocks:
+    baseline = results.study["baseline"]
     for test in results.main_tests:
-        panels: dict[str, dict[str, tuple[float, float, float, bool]]] = {}
-        rows = []
-        for metric in results.metrics(test):
+        tested = []
+        for index, metric in enumerate(results.metrics(test)):
+            drawn = {}
             for row in results.table("significance", test=test, metric=metric):
-                pair, ends = f"{row['system']} \u2212 {row['baseline']}", (row["low"], row["high"])
-                rows.append([pair, LABELS[metric], row["delta"], *ends, cell(row["p"], 3)])
-                if metric in results.metrics(test)[:2]:
-                    panels.setdefault(LABELS[metric], {})[pair] = (
-                        row["delta"],
-                        *ends,
-                        row["p"] < LEVEL,
-                    )
-        if panels:
-            yield Plot(
-                f"Differences on {test}", plotter.intervals(panels), test != results.main_tests[0]
-            )
+                better = (row["delta"] < 0) == results.lower_is_better(metric)
+                ends = (row["delta"] if row[end] is None else row[end] for end in ("low", "high"))
+                name = row["system"] if row["baseline"] == baseline else _pair(row)
+                verdict = (row["p"] < LEVEL) * (1 if better else -1)
+                drawn[plotter.alias(name, row["system"])] = (
+                    row["delta"],
+                    next(ends),
+                    next(ends),
+                    verdict,
+                )
+                tested.append(row)
+            if drawn:
+                label = f"Difference in {LABELS[metric]} from the baseline ({baseline})"
+                label += ", or within the pair" * (not drawn.keys() <= set(results.listed))
+                folded = test != results.main_tests[0] or index > 1
+                title = f"Differences in {LABELS[metric]} on {test}"
+                yield Plot(title, plotter.intervals(drawn, label), folded)
+        rows = [
+            [_pair(r), LABELS[r["metric"]], r["delta"], r["low"], r["high"], cell(r["p"], 3)]
+            for r in tested
+        ]
+        if rows:
             header = ["Pair", "Metric", "Difference", "Low", "High", "p"]
-            yield Table(f"Paired tests on {test}", header, rows, folded=True)
+            whose = [row["system"] for row in tested]
+            yield Table(f"Paired tests on {test}", header, rows, folded=True, systems=whose)
 
 
 def _seeds(results: Results) -> Blocks:
@@ -156,35 +121,32 @@ def _seeds(results: Results) -> Blocks:
             rows.append([row["system"], LABELS[row["metric"]], row["mean"], row["sd"], *each])
         header = ["System", "Metric", "Mean", "SD", *(f"Seed {seed}" for seed in seeds)]
         yield Table(f"Each seed on {test}", header, rows, folded=test != results.main_tests[0])
+        gaps = [row for row in results.table("seed_gaps", test=test) if row["metric"] in metrics]
         rows = [
-            [
-                f"{row['system']} \u2212 {row['baseline']}",
-                LABELS[row["metric"]],
-                row["delta"],
-                cell(row["p"], 3),
-            ]
-            for row in results.table("seed_gaps", test=test)
-            if row["metric"] in metrics
+            [_pair(row), LABELS[row["metric"]], row["delta"], cell(row["p"], 3)] for row in gaps
         ]
         yield Table(
             f"Gaps against seed noise on {test}",
             ["Pair", "Metric", "Difference", "p"],
             rows,
             folded=True,
+            systems=[row["system"] for row in gaps],
         )
 
 
-def overview(results: Results, plotter: plots.Plotter, running: bool) -> Iterator[Section]:
+def overview(results: Results, plotter: Plotter, running: bool) -> Iterator[Section]:
     yield Section("Scores", "", list(_scores(results, plotter, running)))
-    about = "Validation uses each method's quick search. Different methods' losses do not compare."
-    yield Section("Training", about, list(_training(results, plotter)))
-    yield Section("Data", "", list(_data(results, plotter)))
-    about = "Signs that a file is not the translation that its score takes it for."
-    yield Section("Output health", about, list(_health(results, plotter)))
     about = (
-        f"Differences with their 95% intervals, from {RESAMPLES:,} paired resamples; coloured "
-        f"where p < {LEVEL}. They allow for the choice of sentences, not for the training seed."
+        f"Each difference has its 95% interval, from {RESAMPLES:,} paired resamples. It is a blue "
+        f"triangle if significantly better and a red one if worse (p < {LEVEL}). The test allows "
+        "for the choice of sentences, and not for the training seed."
     )
     yield Section("Significance", about, list(_significance(results, plotter)))
     about = "Gaps are judged by Welch's t-test. The other analyses are of the first seed."
     yield Section("Seeds", about, list(_seeds(results)))
+    about = "Signs that a file is not the translation that its score takes it for."
+    yield Section("Output health", about, list(_health(results, plotter)))
+    yield Section("Training", training.ABOUT, list(training.training(results, plotter)))
+    about = "Every combination that was tried. The best on the validation set is the one scored."
+    yield Section("Tuning", about, list(training.tuning(results)))
+    yield Section("Data", "", list(_data(results, plotter)))

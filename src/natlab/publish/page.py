@@ -1,8 +1,10 @@
 """What a report is made of. The page, the LaTeX and the terminal each show the same tables."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import quote, urlencode
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +35,11 @@ LABELS |= {
 BETTER, WORSE, NOISE = "▲", "▼", "≈"
 
 
+class Link(NamedTuple):
+    text: str
+    to: str  # an address in the page: an anchor, and perhaps ?key=value for what to show there
+
+
 @dataclass(frozen=True)
 class Cell:
     text: str
@@ -40,6 +47,25 @@ class Cell:
     best: bool = False
     mark: str = ""  # of significance
     hint: str = ""
+    parts: tuple[str | Link, ...] = ()  # the text again, where some of it is links
+
+
+def linked(*parts: str | Link) -> Cell:
+    return Cell("".join(p if isinstance(p, str) else p.text for p in parts), parts=parts)
+
+
+def listing(items: Sequence[str | Link]) -> list[str | Link]:
+    """As in a sentence: a, b and c."""
+    joints = [", "] * (len(items) - 2) + [" and "] * (len(items) > 1) + [""] * bool(items)
+    return [part for pair in zip(items, joints, strict=True) for part in pair if part]
+
+
+def to_card(system: str) -> Link:
+    return Link(system, f"system:{quote(system, safe='')}")
+
+
+def to_line(text: str, test: str, line: int) -> Link:
+    return Link(text, f"sentences?{urlencode({'test': test, 'line': line})}")
 
 
 def cell(value: Any, digits: int = 2) -> Cell:
@@ -58,10 +84,16 @@ class Table:
     rows: list[list[Any]]  # of cells, text and numbers
     notes: list[str] = field(default_factory=list)
     folded: bool = False
+    systems: list[str] = field(default_factory=list)  # of each row, where its first cell is not
+    anchor: str = ""  # if links need one that no other title can share
 
     def __post_init__(self) -> None:
         self.rows = [list(map(cell, row)) for row in self.rows]
         self.numeric = [any(row[n].number for row in self.rows) for n in range(len(self.header))]
+
+    @property
+    def longest_number(self) -> int:
+        return max((len(c.text) for row in self.rows for c in row if c.number), default=0)
 
     def text(self) -> str:
         rows = [
@@ -78,13 +110,43 @@ class Plot:
     title: str
     figure: "Figure"
     folded: bool = False
+    note: str = ""
+
+
+@dataclass
+class Card:
+    title: str  # the system
+    facts: dict[str, Cell]
+    settings: dict[str, str]
+
+    @property
+    def anchor(self) -> str:
+        return to_card(self.title).to
+
+
+Blocks = Iterator[Table | Plot]
 
 
 @dataclass
 class Section:
     title: str
     about: str
-    blocks: list[Table | Plot]
+    blocks: Sequence[Table | Plot | Card]
+
+
+@dataclass(kw_only=True)
+class Page:
+    title: str
+    subtitle: str
+    warnings: list[Cell]
+    summary: list[Cell]  # sentences
+    sections: list[Section]
+    systems: list[str]  # that a reader can follow
+    sentences: dict[str, Any] | None = None  # the sentence browser's data
+    appendix: list[Section] = field(default_factory=list)  # after the sentences, and not exported
+
+    def blocks(self) -> list[Table | Plot | Card]:
+        return [block for section in self.sections for block in section.blocks]
 
 
 def slug(title: str) -> str:

@@ -1,283 +1,239 @@
-"""The kinds of plot that the report uses."""
+"""The kinds of plot that the report uses. Names stand by their marks, so there are no legends."""
 
-import math
-import textwrap
-import unicodedata
+import colorsys
 from collections.abc import Mapping, Sequence
-from functools import cache
-from itertools import cycle, product
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
-from anyascii import anyascii
-from matplotlib import font_manager
-from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
-matplotlib.rcParams.update(
-    {
-        "text.parse_math": False,  # names come from users, and `$` in one is no formula
-        "svg.fonttype": "none",
-        "svg.hashsalt": "natlab",
-        "pdf.fonttype": 42,  # publishers refuse Type 3
-        "font.size": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.formatter.useoffset": False,
-    }
+from natlab.publish import labels
+from natlab.publish.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    LINE,
+    RED,
+    WIDTH,
+    Canvas,
+    room_for,
+    short,
+    width_of,
 )
 
 Points = Sequence[tuple[Any, float]]
 Lines = Mapping[str, Points]
-PAGE, COLUMN = 10, 3  # inches wide. A column of an ACL paper has 3.03.
-SMALL = 7  # points, of all text in a column
-BLUE, RED, GREY = "#3b6ea5", "#c0392b", "#8a8f98"
+OF_SYSTEM = "system:"  # starts the id of all that is drawn for one, so that the page can find it
+MARKERS, DASHES = "os^Dv", ["-", "--", ":", "-."]
+ROW = 9.5  # points
+FEW_LINES = 6  # more would merge where they run close together
+MOST_ROWS = 45  # that a page holds
+MOST_NAMED = 60  # points in one plot
 
 
-@cache
-def _in_font(character: str) -> bool:
-    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
-    return bool(font.get_char_index(ord(character)))
+def colour(number: int) -> str:
+    """Hues a golden angle apart, each as light as reads well on white and on black."""
+    turn, levels = (0.6 + number * 0.381966) % 1, np.linspace(0, 1, 33)
+    hue = float(np.interp(turn, [0, 0.26, 0.34, 0.44, 1], [0, 0.15, 0.33, 0.48, 1]))  # fewer greens
+    saturation, luminance = [(0.8, 0.17), (0.5, 0.23), (0.95, 0.13)][number // 5 % 3]
+    shades = np.array([colorsys.hls_to_rgb(hue, level, saturation) for level in levels])
+    level = np.interp(luminance, shades**2.2 @ [0.2126, 0.7152, 0.0722], levels)
+    return to_hex(colorsys.hls_to_rgb(hue, float(level), saturation))
+
+
+class Look(NamedTuple):
+    system: str = ""
+    colour: str = INK
+    marker: str = "o"
+    dashes: str = "-"
+
+    @property
+    def tag(self) -> dict[str, Any]:
+        return {"gid": OF_SYSTEM + self.system} if self.system else {}
+
+    @property
+    def style(self) -> dict[str, Any]:
+        return {"color": self.colour, **self.tag}
 
 
 class Plotter:
-    """Keeps each system's colour the same from plot to plot.
+    """Keeps each system's look the same from plot to plot."""
 
-    With `column`, a plot is drawn at its printed size in a paper, one panel below another.
-    """
-
-    def __init__(self, names: Sequence[str], column: bool = False) -> None:
-        looks = cycle(product(["-", "--", ":"], matplotlib.color_sequences["tab10"]))
-        self.styles = {
-            n: {"linestyle": s, "color": c} for n, (s, c) in zip(names, looks, strict=False)
+    def __init__(self, names: Sequence[str], systems: bool = True) -> None:
+        self.looks = {
+            name: Look(name * systems, colour(n), MARKERS[n // 6 % len(MARKERS)])
+            for n, name in enumerate(names)
         }
-        self.column = column
-        self.size = SMALL if column else 9
-        self.line = 0.11 if column else 0.22  # inches for each row of a list
 
-    def style(self, name: str) -> dict[str, Any]:
-        return self.styles.get(name, {"linestyle": "-", "color": "black", "linewidth": 2.5})
+    def alias(self, label: str, system: str, variant: int = 0) -> str:
+        """Let another name stand for a system, with its own kind of line."""
+        self.looks[label] = self.look(system)._replace(dashes=DASHES[variant % len(DASHES)])
+        return label
 
-    def text(self, text: str, characters: int = 40) -> str:
-        """A PDF has no other font to fall back on, and a column no room for long lines."""
-        if not self.column:
-            return text
-        composed = unicodedata.normalize("NFC", text)
-        spelt = "".join(c if c.isspace() or _in_font(c) else anyascii(c) for c in composed)
-        return textwrap.fill(spelt, characters)
+    def look(self, name: str) -> Look:
+        return self.looks.get(name, Look())
 
-    def _figure(self, panels: int, height: float, below: float = 0) -> tuple[Figure, list[Axes]]:
-        """`height` is that of one panel."""
-        size = (COLUMN, panels * height + below) if self.column else (PAGE, height)
-        figure = Figure(figsize=size, layout="constrained")
-        shape = (panels, 1) if self.column else (1, panels)
-        grid = list(figure.subplots(*shape, squeeze=False).flat)
-        for axes in grid:
-            axes.tick_params(labelsize=self.size)
-        return figure, grid
-
-    def _label(self, axes: Axes, x: str, y: str = "") -> None:
-        axes.set_xlabel(self.text(x, 40 if y else 28), size=self.size)
-        axes.set_ylabel(self.text(y, 30), size=self.size)
-
-    def _rows(self, names: Sequence[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """Labels down the side, their rows' edges and their middles, in lines of text."""
-        labels = [self.text(name, 24) for name in names]
-        edges = np.cumsum([0, *(1 + label.count("\n") for label in labels)])
-        return labels, edges, (edges[1:] + edges[:-1]) / 2
-
-    def _lists(self, panels: Mapping[str, Mapping[str, Any]]) -> tuple[Figure, list[Any]]:
-        """Panels with a row for each name. Each comes as its axes and its rows' places."""
-        rows = [self._rows(list(values)) for values in panels.values()]
-        height = self.line * max(edges[-1] for _, edges, _ in rows)
-        figure, grid = self._figure(len(panels), height + (0.6 if self.column else 0.8))
-        for axes, label, (names, edges, middles) in zip(grid, panels, rows, strict=True):
-            axes.set_yticks(middles, names, linespacing=1)
-            axes.set_ylim(edges[-1] + 0.1, -0.1)
-            axes.locator_params("x", nbins=3 if self.column else "auto")
-            self._label(axes, label)
-        return figure, [(axes, middles) for axes, (*_, middles) in zip(grid, rows, strict=True)]
-
-    def lines(self, panels: Mapping[str, Lines], y: str, counts: bool = False) -> Figure:
-        """A panel for each x label. With `counts`, the scale is logarithmic above 1."""
-        names = {name: self.text(name, 36) for lines in panels.values() for name in lines}
-        across = min(3, 44 // (max(map(len, names.values())) + 5)) or 1
-        rows = math.ceil(sum(1 + label.count("\n") for label in names.values()) / across)
-        height = 1.8 if self.column else max(3.4, 0.19 * len(names))
-        figure, grid = self._figure(len(panels), height, below=0.15 + 0.125 * rows)
-        drawn = {}
-        for axes, (x, lines) in zip(grid, panels.items(), strict=True):
-            for name, points in lines.items():
-                marker = "." if len(points) < 30 else None
-                (drawn[name],) = axes.plot(*_columns(points), marker=marker, **self.style(name))
-                if self.column:
-                    drawn[name].set(linewidth=drawn[name].get_linewidth() * 0.6, markersize=3)
-            self._label(axes, x, y)
-            axes.grid(alpha=0.25)
-            if counts:
-                axes.set_yscale("symlog", linthresh=1)
-                axes.yaxis.set_major_formatter(ScalarFormatter())
-                axes.set_ylim(bottom=-0.1)
-        below = {"loc": "outside lower center", "ncols": across, "labelspacing": 0.2}
-        place: dict[str, Any] = below if self.column else {"loc": "outside right upper"}
-        figure.legend(
-            drawn.values(), names.values(), frameon=False, fontsize=self.size, columnspacing=1,
-            **place,
-        )  # fmt: skip
-        return figure
-
-    def multiples(self, lines: Lines, x: str) -> Figure:
-        """A small panel each, for curves whose scales do not compare."""
-        across = min(len(lines), 3 if self.column else 5)
-        rows = math.ceil(len(lines) / across)
-        titles = [self.text(name, 39 // across) for name in lines]
-        extra = sum(
-            max(t.count("\n") for t in titles[n : n + across]) for n in range(0, len(lines), across)
+    def lines(self, lines: Lines, x: str, y: str, counts: bool = False) -> Figure:
+        """With `counts`, the scale is logarithmic above 1."""
+        canvas, right = Canvas(max(150, LINE * len(lines) + 40), x), room_for(lines) + 8
+        xs = [point[0] for points in lines.values() for point in points]
+        named = isinstance(xs[0], str)
+        axes = canvas.axes(32, right, y, below=room_for(xs) + 2 if named else 12)
+        for name, points in lines.items():
+            look = self.look(name)
+            marks: dict[str, Any] = {
+                "marker": look.marker,
+                "markevery": 1 if len(points) < 12 else [-1],
+            }
+            axes.plot(*zip(*points, strict=True), ls=look.dashes, ms=2.4, **marks, **look.style)
+        if named:
+            axes.tick_params("x", labelsize=6, labelrotation=90)
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=max(xs) > 4))
+            axes.xaxis.set_major_formatter(_number)
+        if counts:
+            axes.set_yscale("symlog", linthresh=1)
+            axes.yaxis.set_minor_locator(NullLocator())
+            axes.set_ylim(bottom=-0.1)
+        axes.yaxis.set_major_formatter(_number)
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+        axes.grid()
+        # Lines that end together are named in the order in which they mostly run.
+        drawn = sorted(
+            zip(lines, axes.lines, strict=True), key=lambda p: fmean(y for _, y in lines[p[0]])
         )
-        size = (COLUMN, 0.7 * rows + 0.11 * extra + 0.3)
-        figure = Figure(figsize=size if self.column else (PAGE, 1.6 * rows + 0.3))
-        figure.set_layout_engine("constrained", h_pad=0.02, w_pad=0.02)
-        for index, (name, points) in enumerate(lines.items()):
-            axes = figure.add_subplot(rows, across, index + 1)
-            axes.set_title(titles[index], size=self.size, pad=2)
-            axes.plot(*_columns(points), color=self.style(name)["color"], linewidth=1)
-            axes.locator_params(nbins=2 if self.column else 3)
-            axes.tick_params(labelsize=self.size, length=2, pad=1)
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        figure.supxlabel(x, fontsize=self.size)
-        return figure
+        ends = [axes.transData.transform(np.asarray(line.get_xydata())[-1]) for _, line in drawn]
+        heights = labels.stacked([y for _, y in ends], canvas.floor + 16, canvas.top - 2)
+        for (name, _), end, height in zip(drawn, ends, heights, strict=True):
+            edge, style = WIDTH - right, self.look(name).style
+            canvas.draw([end, (edge, end[1]), (edge + 9, height)], lw=0.35, ls=":", **style)
+            canvas.write(edge + 10, height, short(name), **style)
+        return canvas.figure
+
+    def compared(self, lines: Lines, x: str, y: str, counts: bool = False) -> Figure:
+        """A few systems as lines, and many as a grid."""
+        if len(lines) <= FEW_LINES:
+            return self.lines(lines, x, y, counts)
+        values = {(name, str(at)): v for name, points in lines.items() for at, v in points}
+        label = f"{y}, by {x[:1].lower()}{x[1:]}"
+        return self.heat(values, label, bad=counts, digits=0 if counts else 1)
+
+    def multiples(self, lines: Lines, label: str) -> Figure:
+        """A row for each curve, with its first and last value, where scales do not compare."""
+        canvas, left = Canvas(16 * len(lines), label), room_for(lines)
+        for row, (name, points) in enumerate(lines.items()):
+            middle, look, curve = canvas.top - 16 * row - 8, self.look(name), np.array(points)
+            unit = (curve - curve.min(0)) / np.maximum(np.ptp(curve, axis=0), 1e-12)
+            canvas.draw((left + 26, middle - 7) + unit * (WIDTH - left - 56, 14), **look.style)
+            canvas.write(left - 4, middle, short(name), ha="right", **look.style)
+            canvas.write(left + 24, middle, _rounded(curve[0, 1]), ha="right", **look.tag)
+            canvas.write(WIDTH - 27, middle, _rounded(curve[-1, 1]), **look.tag)
+        return canvas.figure
 
     def labelled(
-        self, panels: Mapping[str, Mapping[str, tuple[float, float]]], y: str, joined: bool = False
+        self, points: Mapping[str, tuple[float, float]], x: str, y: str, joined: Sequence[str]
     ) -> Figure:
-        """Named points, with speed on a logarithmic x axis. A column numbers them, with a key."""
-        names = list(dict.fromkeys(name for points in panels.values() for name in points))
-        marks = {name: str(n) if self.column else name for n, name in enumerate(names, 1)}
-        key = [self.text(f"{marks[name]}: {name}", 40) for name in names]
-        across = min(3, 46 // (max(map(len, key)) + 2)) or 1
-        rows = math.ceil(sum(1 + entry.count("\n") for entry in key) / across)
-        height = 2.1 if self.column else max(3.6, 0.2 * len(names))
-        figure, grid = self._figure(len(panels), height, below=0.15 + 0.125 * rows)
-        dots = {}
-        for axes, (x, points) in zip(grid, panels.items(), strict=True):
-            if joined:
-                axes.plot(*_columns(list(points.values())), color=GREY, linewidth=1)
-            for name, point in points.items():
-                colour = BLUE if joined else self.style(name)["color"]
-                (dots[name],) = axes.plot(*point, "o", color=colour, ms=3 if self.column else 6)
-            axes.set(xscale="log")
-            self._label(axes, x, y)
-            speeds = [speed for speed, _ in points.values()]
-            axes.set_xlim(
-                min(speeds) / 1.25, max(speeds) * 1.25 * (max(speeds) / min(speeds)) ** 0.2
-            )
-            axes.margins(y=0.1)
-            narrow = max(speeds) < 3 * min(speeds)
-            axes.xaxis.set_major_locator(
-                LogLocator(subs=(1, 1.5, 2, 3, 5, 7) if narrow else (1, 2, 5))
-            )
-            axes.xaxis.set_major_formatter("{x:,g}")
-            axes.xaxis.set_minor_formatter(NullFormatter())
-            axes.grid(alpha=0.25)
-        if self.column:
-            figure.legend(
-                dots.values(), key, loc="outside lower center", ncols=across, frameon=False,
-                fontsize=SMALL, labelspacing=0.2, columnspacing=0.8, handlelength=0.4,
-                handletextpad=0.4,
-            )  # fmt: skip
-        figure.draw_without_rendering()  # where names fit depends on the final layout
-        figure.set_layout_engine("none")
-        for axes, points in zip(grid, panels.values(), strict=True):
-            _name_points(axes, {marks[n]: p for n, p in points.items()}, min(self.size, 8))
-        return figure
+        """Named points, with speed on a logarithmic x axis. A line runs through `joined`."""
+        names = list(dict.fromkeys([*joined, *points]))
+        canvas = Canvas(min(max(160, 100 + 7 * len(names)), 400), x)
+        axes = canvas.axes(32, 4, y)
+        axes.plot(*zip(*map(points.__getitem__, joined), strict=True), color=GREY, ls="--", lw=0.7)
+        for name in names:
+            axes.plot(*points[name], marker=self.look(name).marker, ms=4, **self.look(name).style)
+        speeds = [speed for speed, _ in points.values()]
+        spread = max(speeds) / min(speeds)
+        room = 1.2 * spread**0.1
+        axes.set(xscale="log", xlim=(min(speeds) / room, max(speeds) * room**2))
+        axes.margins(y=0.1)
+        axes.set_ylim(axes.get_ylim())
+        steps = (1, 1.5, 2, 3, 5, 7) if spread < 3 else (1, 2, 5) if spread < 50 else (1,)
+        axes.xaxis.set_major_locator(LogLocator(subs=steps))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.xaxis.set_major_formatter(_number)
+        axes.grid()
+        spots = axes.transData.transform([points[name] for name in names])
+        widths = [width_of(short(name)) for name in names[:MOST_NAMED]]
+        places = labels.beside(spots, widths, np.array(axes.bbox.extents), spots[: len(joined)])
+        for name, spot, (box, end) in zip(names, spots, places, strict=False):
+            canvas.draw([spot, end], lw=0.4, **self.look(name).style)
+            centre = (box[:2] + box[2:]) / 2
+            canvas.write(centre[0], centre[1], short(name), ha="center", **self.look(name).style)
+        return canvas.figure
 
-    def bars(self, panels: Mapping[str, Mapping[str, float]], form: str = "{:,.1f}") -> Figure:
-        figure, lists = self._lists(panels)
-        for (axes, places), values in zip(lists, panels.values(), strict=True):
-            drawn = axes.barh(places, list(values.values()), color=BLUE)
-            axes.bar_label(drawn, fmt=form, padding=3, size=self.size)
-            axes.set_xlim(0, 1.15 * max(values.values()) or 1)
-        return figure
+    def _rows(self, names: Sequence[str], x: str) -> tuple[Canvas, Any]:
+        canvas, left = Canvas(ROW * len(names) + 12, x), room_for(names)
+        axes = canvas.axes(left, 10)
+        axes.set(yticks=[], ylim=(len(names) - 0.5, -0.5))
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_formatter(_number)
+        for row, name in enumerate(names):
+            height = canvas.top - ROW * (row + 0.5)
+            canvas.write(left - 3, height, short(name), ha="right", **self.look(name).tag)
+        return canvas, axes
 
-    def intervals(
-        self, panels: Mapping[str, Mapping[str, tuple[float, float, float, bool]]]
-    ) -> Figure:
-        """Each row is a difference, its low and high ends, and whether it is significant."""
-        figure, lists = self._lists(panels)
-        for (axes, places), rows in zip(lists, panels.values(), strict=True):
-            for place, (delta, low, high, significant) in zip(places, rows.values(), strict=True):
-                colour = GREY if not significant else BLUE if delta > 0 else RED
-                axes.plot(
-                    [low, delta, high], [place] * 3, marker="o", markevery=[1], color=colour,
-                    ms=3 if self.column else 6,
-                )  # fmt: skip
-            axes.axvline(0, color="black", linewidth=0.6)
-        return figure
+    def bars(self, values: Mapping[str, float], x: str, digits: int = 1) -> Figure:
+        canvas, axes = self._rows(list(values), x)
+        for row, (name, value) in enumerate(values.items()):
+            look = self.look(name)
+            axes.barh(row, value, 0.7, **(look.style if look.system else {"color": GREY}))
+            axes.text(value, row, f"\xa0{value:,.{digits}f}", va="center", size=6, **look.tag)
+        low, high = min(0, *values.values()), max(0, *values.values())
+        axes.set_xlim(low, high + 0.25 * (high - low) or 1)
+        return canvas.figure
+
+    def intervals(self, rows: Mapping[str, tuple[float, float, float, int]], x: str) -> Figure:
+        """Each row is a difference, its two ends, and 1 or -1 if significantly better or worse."""
+        canvas, axes = self._rows(list(rows), x)
+        axes.spines["left"].set_visible(False)
+        axes.grid(axis="x")
+        axes.axvline(0, color=INK, linewidth=0.6)
+        for row, (name, (delta, low, high, verdict)) in enumerate(rows.items()):
+            style = self.look(name).tag | {"color": [GREY, BLUE, RED][verdict]}
+            axes.plot([low, delta, high], [row] * 3, marker="o^v"[verdict], markevery=[1], **style)
+        return canvas.figure
 
     def heat(
-        self, panels: Mapping[str, Mapping[tuple[str, str], float]], colours: str = "Blues"
+        self,
+        values: Mapping[tuple[str, str], float],
+        label: str,
+        bad: bool = False,
+        digits: int = 1,
     ) -> Figure:
-        """Values by row and column. The panels share their rows, columns and scale."""
-        cells = [key for values in panels.values() for key in values]
-        rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-        if self.column and len(columns) > max(len(rows), 7):  # a column has more room downwards
-            turned = {n: {(c, r): v for (r, c), v in p.items()} for n, p in panels.items()}
-            return self.heat(turned, colours)
-        everything = [value for values in panels.values() for value in values.values()]
-        low, high = min(everything), max(everything)
-        across = len(columns) * (4 if self.column else len(panels))
-        heads = [self.text(name, 24) for name in columns]
-        names, edges, middles = self._rows(rows)
-        slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if across > 7 else {}
-        margin = 0.9 + 0.8 * bool(slant)
-        if self.column:
-            slant, margin = {"rotation": 90}, 0.4 + 0.06 * min(24, max(map(len, heads)))
-        figure, grid = self._figure(len(panels), margin + 1.1 * self.line * edges[-1])
-        for axes, (label, values) in zip(grid, panels.items(), strict=True):
-            matrix = np.array([[values.get((r, c), np.nan) for c in columns] for r in rows])
-            axes.pcolormesh(
-                range(len(columns) + 1), edges, matrix, cmap=colours, vmin=low,
-                vmax=high + (high - low) / 2, edgecolor="white",
-            )  # fmt: skip
-            for (row, column), value in np.ndenumerate(matrix):
-                text = "" if np.isnan(value) else f"{value:.{0 if across > 24 else 1}f}"
-                axes.text(
-                    column + 0.5, middles[row], text, ha="center", va="center",
-                    fontsize=self.size - 1, in_layout=False,
-                )  # fmt: skip
-            axes.set_xticks(np.arange(len(columns)) + 0.5, heads, **slant)
-            named = self.column or axes is grid[0]
-            axes.set_yticks(middles, names if named else [""] * len(rows), linespacing=1)
-            axes.set_title(label, size=self.size)
-            axes.set_ylim(edges[-1], 0)
-            axes.tick_params(length=0)
-            axes.spines[:].set_visible(False)
-        return figure
+        """Values by row and column. Columns that do not fit continue below."""
+        rows, columns = (list(dict.fromkeys(names)) for names in zip(*values, strict=True))
+        texts = {key: f"{value:.{digits}f}" for key, value in values.items()}
+        low, high, left = min(values.values()), max(values.values()), room_for(rows)
+        fit = max(int((WIDTH - left) // (width_of(max(texts.values(), key=len)) + 3)), 1)
+        bands = np.array_split(columns, -(-len(columns) // fit))
+        if digits and len(bands) > 1 and len(bands) * len(rows) > MOST_ROWS:
+            return self.heat(values, label, bad, digits=0)
+        step = min((WIDTH - left - 2) / len(bands[0]), 60)
+        upright = room_for(columns) > step + 5
+        head = room_for(columns) if upright else LINE + 4
+        canvas = Canvas(len(bands) * (head + ROW * len(rows)), label)
+        canvas.centre_label(left, left + step * len(bands[0]))
+        turn = {"rotation": 90 * upright, "ha": "center", "va": "bottom"}
+        for number, band in enumerate(bands):
+            top = canvas.top - head - number * (head + ROW * len(rows))
+            for at, column in enumerate(band):
+                canvas.write(left + step * (at + 0.5), top + 2, short(column), **turn)
+            for place, row in enumerate(rows):
+                y, tag = top - ROW * (place + 0.5), self.look(row).tag
+                canvas.write(left - 3, y, short(row), ha="right", **tag)
+                for at, column in ((at, c) for at, c in enumerate(band) if (row, c) in values):
+                    x, share = left + step * at, (values[row, column] - low) / (high - low or 1)
+                    shade = {"color": RED if bad else BLUE, "alpha": 0.05 + 0.6 * share}
+                    canvas.fill(x, y - ROW / 2, step - 0.6, ROW - 0.6, **shade, **tag)
+                    canvas.write(x + step / 2, y, texts[row, column], ha="center", **tag)
+        return canvas.figure
 
 
-def _columns(points: Points) -> tuple[list[Any], list[float]]:
-    return [x for x, _ in points], [y for _, y in points]
+def _rounded(value: float) -> str:
+    return f"{value:.{2 if abs(value) < 100 else 0}f}"
 
 
-def _name_points(axes: Axes, points: Mapping[str, tuple[float, float]], size: int) -> None:
-    """Names go beside their points, and move down until they cover no other."""
-    spots = {name: axes.transData.transform(p) * 72 / axes.figure.dpi for name, p in points.items()}
-    taken = [(x - 3, x + 3, y) for x, y in spots.values()]  # left, right and middle, in points
-    for name, (x, y) in sorted(spots.items(), key=lambda item: -item[1][1]):
-        left, right = x + 6, x + 6 + 5 * len(name)
-        shifts = (sign * (size + 1) * step for step in range(40) for sign in (1, -1))
-        free = (
-            s
-            for s in shifts
-            if axes.bbox.y0 < (y + s) * axes.figure.dpi / 72 < axes.bbox.y1
-            and all(abs(y + s - m) > size or a > right or b < left for a, b, m in taken)
-        )
-        shift = next(free, 0)
-        taken.append((left, right, y + shift))
-        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "relpos": (0, 0.5)}
-        axes.annotate(
-            name, points[name], (6, shift), textcoords="offset points", va="center", fontsize=size,
-            arrowprops=line if shift else None,
-        )  # fmt: skip
+def _number(value: float, _: Any = None) -> str:
+    return EngFormatter(sep="")(value) if abs(value) >= 1e4 else f"{round(value, 9):g}"

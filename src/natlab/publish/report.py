@@ -1,63 +1,71 @@
-"""The report: one page that needs no other file, and its tables and plots for a paper."""
+"""The report of a study: one page, and its tables and plots for a paper."""
 
-import io
-import json
-import warnings
-from base64 import b64encode
+from collections.abc import Iterator
+from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from natlab.files import write_lines
+from natlab.provenance import provenance
 from natlab.publish.analyses import analyses
+from natlab.publish.cards import cards, short_commit
 from natlab.publish.export import export
 from natlab.publish.overview import overview
-from natlab.publish.page import Plot, Section, slug
+from natlab.publish.page import Cell, Link, Page, Section, linked, listing
 from natlab.publish.plots import Plotter
+from natlab.publish.render import write_html
 from natlab.publish.results import Results
 from natlab.publish.sentences import browser_data
+from natlab.publish.settings import settings
+from natlab.publish.summary import findings
 from natlab.publish.table import alarming
 
 
-def _image(plot: Plot) -> str:
-    svg = io.BytesIO()
-    plot.figure.savefig(svg, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
+def warnings_of(results: Results, running: bool = False) -> Iterator[Cell]:
+    if results.study["synthetic"]:
+        yield Cell(
+            "The data are synthetic: an invented language pair. The scores show how the methods "
+            "behave, not how well they translate."
+        )
+    if not results.finished:
+        state = "is still running" if running else "has not finished"
+        yield Cell(f"The study {state}. This page shows what is there so far.")
+    for log, message in results.failures.items():
+        yield Cell(f"A job failed: {message} Its log is {log}.")
+    for test in results.study["tests"]:
+        if (overlap := results.json(results.layout.overlap(test))) and overlap["in_training"]:
+            yield Cell(
+                f"{overlap['in_training']} of the {overlap['lines']} sources of {test} are in the "
+                "training data, which flatters the trained systems."
+            )
+    if faulty := sorted({row["system"] for row in alarming(results)}):
+        check = Link("health check", "output-health")
+        yield linked("The ", check, " has findings for ", *listing(faulty), ".")
 
 
-def _render(results: Results, sections: list[Section], running: bool) -> str:
-    environment = Environment(
-        loader=PackageLoader("natlab.publish"), autoescape=True, undefined=StrictUndefined
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    overlaps = {test: results.json(results.layout.overlap(test)) for test in results.study["tests"]}
-    shown = {key: value for key, value in results.study.items() if key not in ("results", "tables")}
-    return environment.get_template("report.html").render(
-        results=results,
-        study=results.study,
-        running=running,
-        faulty=sorted({row["system"] for row in alarming(results)}),
-        sections=sections,
-        overlaps={
-            test: found for test, found in overlaps.items() if found and found["in_training"]
-        },
-        sentences=browser_data(results),
-        settings=json.dumps(shown, indent=1, ensure_ascii=False),
-        image=_image,
-        slug=slug,
-    )
+def describe(results: Results) -> str:
+    study, count = results.study, len(results.listed)
+    text = f"{study['source']} → {study['target']}, {count} system{'s' * (count > 1)}"
+    return f"{text}, {study.get('preset', 'classic')} preset"
 
 
-def _sections(results: Results, running: bool, column: bool) -> list[Section]:
-    plotter = Plotter(list(results.systems), column)
+def write_page(results: Results, path: Path, running: bool = False) -> Page:
+    plotter = Plotter(results.listed)
     found = [*overview(results, plotter, running), *analyses(results, plotter)]
-    return [section for section in found if section.blocks]
+    found.append(Section("Systems", "", list(cards(results, running))))
+    commit = provenance()["git_commit"]
+    page = Page(
+        title=results.study["name"],
+        subtitle=describe(results) + (f", commit {short_commit(commit)}" if commit else ""),
+        warnings=list(warnings_of(results, running)),
+        summary=list(findings(results)),
+        sections=[section for section in found if section.blocks],
+        systems=results.listed,
+        sentences=browser_data(results),
+        appendix=[settings(results)],
+    )
+    write_html(page, path)
+    return page
 
 
 def write_report(results: Results, running: bool = False) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser has fonts that matplotlib lacks
-        sections = _sections(results, running, column=False)
-        write_lines(results.layout.report, [_render(results, sections, running)])
+    page = write_page(results, results.layout.report, running)
     if not running:
-        sections = _sections(results, running, column=True)
-        export((block for section in sections for block in section.blocks), results.layout.export)
+        export(page.blocks(), results.layout.export)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from natlab.data.read import read_lines
+from natlab.data.sets import TextSet
 from natlab.engine.journal import Event, read_journal, select
 from natlab.evaluation.measure import Key, Measured, load_measures, lower_is_better, score_rows
 from natlab.files import read_json
@@ -51,6 +52,9 @@ class Results:
     def translated(self) -> list[tuple[str, str]]:
         pairs = ((name, test) for name, system in self.systems.items() for test in system["tests"])
         return [(s, test) for s, test in pairs if self.has(self.layout.system(s).translation(test))]
+
+    def text(self, test: str) -> TextSet | None:
+        return TextSet.load(self.layout.test(test)) if self.has(self.layout.test(test)) else None
 
     def translation(self, system: str, test: str) -> list[str]:
         return list(read_lines(self.layout.system(system).translation(test)))
@@ -147,6 +151,15 @@ class Results:
             {"trial": None, "values": row["decode"], "bleu": row["bleu"], "diverged": None}
             | {"winner": row is best}
             for row in tried
+        ]
+
+    def trials(self, system: str) -> list[dict[str, Any]]:
+        """Every combination that `tune` tried."""
+        found = self.json(self.layout.system(system).tuning) or {"tried": []}
+        return [
+            {"values": t["decode"], "bleu": t["bleu"], "diverged": None}
+            | {"winner": t["decode"] == found["chosen"]}
+            for t in found["tried"]
         ]
 
     @cached_property

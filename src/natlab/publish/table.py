@@ -1,53 +1,103 @@
 """The score table of a test set, and the summary that a run ends with."""
 
-from itertools import groupby
+import re
+from collections.abc import Iterable
+from itertools import chain, groupby
 
 from natlab.evaluation import seeds
-from natlab.evaluation.health import WORDING
+from natlab.evaluation.health import OF_WHOLE_FILE, WORDING
 from natlab.evaluation.significance import LEVEL
-from natlab.publish.page import BETTER, LABELS, NOISE, WORSE, Cell, Table, cell
+from natlab.publish.page import (
+    BETTER,
+    LABELS,
+    NOISE,
+    WORSE,
+    Cell,
+    Link,
+    Table,
+    cell,
+    linked,
+    listing,
+    to_card,
+    to_line,
+)
 from natlab.publish.results import Results
 from natlab.tables import Row
 
+DAGGER = "†"
+NUMBER = re.compile(r"\d+(?:,\d{3})*")
 NOISY_NOTE = (
-    "? too noisy to quote: its interval is over 10% to a side. Time it again with -R speed."
+    "? means too noisy to quote: the interval is over 10% to a side. Time it again with -R speed."
 )
+KEY = {
+    BETTER + WORSE: f"{BETTER} and {WORSE} mean significantly better and worse than the baseline "
+    f"(p < {LEVEL}, by paired randomisation).",
+    DAGGER: f"{DAGGER} means that the baseline is significantly better than every other system, "
+    "leaving aside those known to be autoregressive.",
+    NOISE: f"{NOISE} means that the gap to the baseline is within seed noise (Welch's t-test, "
+    f"p > {seeds.LEVEL}).",
+    "?": NOISY_NOTE,
+}
 
 
-def _column(results: Results, test: str, metric: str, systems: list[str]) -> list[Cell]:
-    baseline, sign = results.study["baseline"], -1 if results.lower_is_better(metric) else 1
-    values = {system: results.means.get((system, test, metric)) for system in systems}
+def marks(results: Results, test: str, metric: str) -> dict[str, str]:
+    """Of each system that was tested against the baseline. An empty one is no significant gap."""
+    wanted = {"baseline": results.study["baseline"], "test": test, "metric": metric}
+
+    def way(row: Row) -> str:
+        return BETTER if (row["delta"] < 0) == results.lower_is_better(metric) else WORSE
+
+    found = {
+        r["system"]: way(r) * (r["p"] < LEVEL) for r in results.table("significance", **wanted)
+    }
+    for row in results.table("seed_gaps", **wanted):
+        # A mark must hold for the sentences drawn and for the seeds drawn.
+        if row["p"] >= seeds.LEVEL:
+            found[row["system"]] = NOISE
+        elif found.get(row["system"]) != way(row):
+            found[row["system"]] = ""
+    return found
+
+
+def values_of(results: Results, test: str, metric: str) -> dict[str, float]:
+    keys = ((system, test, metric) for system in results.listed)
+    return {key[0]: results.means[key] for key in keys if key in results.means}
+
+
+def best_of(results: Results, test: str, metric: str) -> list[str]:
+    values = values_of(results, test, metric)
+    best = (min if results.lower_is_better(metric) else max)(values.values(), default=None)
+    return [system for system, value in values.items() if value == best]
+
+
+def score_column(results: Results, test: str, metric: str, systems: list[str]) -> list[Cell]:
+    baseline, best = results.study["baseline"], best_of(results, test, metric)
     spreads = {
         r["system"]: f" ± {r['sd']:.2f}" for r in results.table("seeds", test=test, metric=metric)
     }
-    best = max((sign * value for value in values.values() if value is not None), default=None)
-    tested = results.table("significance", baseline=baseline, test=test, metric=metric)
-    marks, hints = {}, {}
-    for row in tested:
-        marks[row["system"]] = (BETTER if sign * row["delta"] > 0 else WORSE) * (row["p"] < LEVEL)
+    marked, hints = marks(results, test, metric), {}
+    for row in results.table("significance", baseline=baseline, test=test, metric=metric):
         interval = "" if row["low"] is None else f" ({row['low']:+.2f} to {row['high']:+.2f})"
         hints[row["system"]] = (
             f"{row['delta']:+.2f}{interval} against {baseline}, p = {row['p']:.3f}"
         )
-    for row in results.table("seed_gaps", baseline=baseline, test=test, metric=metric):
-        # A mark must hold for the sentences drawn and for the seeds drawn.
-        if row["p"] >= seeds.LEVEL:
-            marks[row["system"]] = NOISE
-        elif marks.get(row["system"]) != (BETTER if sign * row["delta"] > 0 else WORSE):
-            marks[row["system"]] = ""
-    marks[baseline] = "†" * (set(marks.values()) == {WORSE})
+    others = values_of(results, test, metric).keys() - {baseline}
+    parallel = {marked.get(s) for s in others if not results.systems[s]["autoregressive"]}
+    marked[baseline] = DAGGER * (parallel == {WORSE})
     return [
         cell(None)
-        if v is None
+        if (value := results.means.get((s, test, metric))) is None
         else Cell(
-            f"{v:.2f}{spreads.get(s, '')}",
-            True,
-            sign * v == best,
-            marks.get(s, ""),
-            hints.get(s, ""),
+            f"{value:.2f}{spreads.get(s, '')}", True, s in best, marked.get(s, ""), hints.get(s, "")
         )
-        for s, v in values.items()
+        for s in systems
     ]
+
+
+def key_to_marks(cells: Iterable[Cell]) -> list[str]:
+    """A note for each kind of mark that these cells have."""
+    used = {c.mark for c in cells}
+    return [note for signs, note in KEY.items() if used.intersection(signs)]
 
 
 def speedup_cell(row: Row, name: str, interval: bool = False) -> Cell:
@@ -65,26 +115,31 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
     shown = results.listed if results.table("seeds") else results.systems
     systems = [name for name in shown if test in results.systems[name]["tests"]]
     metrics, baseline = results.metrics(test), results.study["baseline"]
-    columns = {"System": list(map(cell, systems))}
-    columns["Training data"] = [cell(results.training_data(system)) for system in systems]
-    columns |= {LABELS[metric]: _column(results, test, metric, systems) for metric in metrics}
-    if speeds := {row["system"]: row for row in results.table("speed", test=test)}:
+    columns = {"System": [linked(to_card(s)) if s in results.listed else cell(s) for s in systems]}
+    if not all(results.systems[system]["outputs"] for system in systems):
+        columns["Training data"] = [cell(results.training_data(system)) for system in systems]
+    columns |= {LABELS[metric]: score_column(results, test, metric, systems) for metric in metrics}
+    notes = [f"The baseline is “{baseline}”. The best score of each column is bold."] * bool(
+        metrics
+    )
+    if lower := [LABELS[metric] for metric in metrics if results.lower_is_better(metric)]:
+        notes.append(f"Lower is better in {linked(*listing(lower)).text}.")
+    if results.table("seeds"):
+        count = len(results.study["seeds"])
+        notes.append(f"A score with ± is the mean and standard deviation over {count} seeds.")
+    speeds = {row["system"]: row for row in results.table("speed", test=test) if row["speedup"]}
+    if speeds:
         columns["Speed-up"] = [speedup_cell(speeds.get(name, {}), "speedup") for name in systems]
+        notes.append(
+            "Speed-up is the baseline's time divided by the system's, for one sentence at a time."
+        )
     if any(found := [spoilers(results, system, test) for system in systems]):
-        columns["Findings"] = list(map(cell, found))
+        columns["Findings"] = [linked(Link(text, "output-health")) for text in found]
+        notes.append("Findings put a score in doubt. In brackets is the number of lines concerned.")
     if any(statuses := [results.status(system, running) for system in systems]):
         columns["Status"] = list(map(cell, statuses))
 
-    notes = [
-        f"{BETTER} better or {WORSE} worse than {baseline} with p < {LEVEL} by paired "
-        f"randomisation; † {baseline} leads every other system so."
-    ]
-    if results.table("seeds"):
-        notes.append(
-            f"Mean ± standard deviation over {len(results.study['seeds'])} seeds. {NOISE} the gap "
-            f"to {baseline} is within seed noise (Welch's t-test, p > {seeds.LEVEL})."
-        )
-    notes += [NOISY_NOTE] * any(c.mark for c in columns.get("Speed-up", []))
+    notes += key_to_marks(chain(*columns.values()))
     for metric in metrics:
         rows = (row for row in results.score_rows if row[1:3] == (test, metric))
         notes += [f"{LABELS[metric]}: {text}" for text in dict.fromkeys(row[4] for row in rows)]
@@ -116,9 +171,26 @@ def spoilers(results: Results, system: str, test: str) -> str:
     )
 
 
-def finding(row: Row) -> str:
-    share = f"{row['count']:,.0f} of {row['lines']:,.0f} lines"
-    return f"{WORDING[row['check']]} ({share}), {row['detail']}"
+def named_lines(row: Row) -> list[re.Match[str]]:
+    """The numbers of the lines that a finding points to."""
+    listed = re.search(r"(?:^| )at ([\d, .]+)$|from about line ([\d,]+ to [\d,]+),", row["detail"])
+    if not listed or row["check"] in OF_WHOLE_FILE:
+        return []
+    return list(NUMBER.finditer(row["detail"], *listed.span(listed.lastindex or 0)))
+
+
+def line_of(number: re.Match[str]) -> int:
+    return int(number[0].replace(",", ""))
+
+
+def finding(row: Row) -> Cell:
+    share = f" ({row['count']:,.0f} of {row['lines']:,.0f} lines)"
+    start = f"{WORDING[row['check']]}{share * (row['check'] not in OF_WHOLE_FILE)}, "
+    parts, end = list[str | Link](), 0
+    for number in named_lines(row):
+        link = to_line(number[0], row["test"], line_of(number))
+        parts, end = [*parts, row["detail"][end : number.start()], link], number.end()
+    return linked(start, *parts, row["detail"][end:])
 
 
 def summary(results: Results) -> str:
@@ -128,6 +200,6 @@ def summary(results: Results) -> str:
         for _, rows in groupby(found, key=lambda row: row["check"]):
             worst, *others = rows
             more = f" (and {len(others)} more files)" if others else ""
-            lines.append(f"  {worst['system']} on {worst['test']}: {finding(worst)}{more}")
+            lines.append(f"  {worst['system']} on {worst['test']}: {finding(worst).text}{more}")
         parts.append("\n".join(lines))
     return "\n\n".join(parts)

@@ -86,6 +86,7 @@ class LengthDistribution(Job):
 class Health(Job):
     """Look for faults in the translation files. They are reported, and stop nothing."""
 
+    revision = 2
     gathers = True
     texts: list[OfSystem]
     tests: Tests
