@@ -89,5 +89,5 @@ systems:
       law: {file: $NATLAB_DATA/nat-vs-at/domains-de-en/law/cmlm.en.gz, tokenised: true}
       medical: {file: $NATLAB_DATA/nat-vs-at/domains-de-en/medical/cmlm.en.gz, tokenised: true}
       subtitles: {file: $NATLAB_DATA/nat-vs-at/domains-de-en/subtitles/cmlm.en.gz, tokenised: true}
-  volctrans-at: {outputs: {wmt21: $NATLAB_DATA/wmt21-de-en/systems/volctrans-at.en}}
+  volctrans-at: {outputs: {wmt21: $NATLAB_DATA/wmt21-de-en/systems/volctrans-at.en}, autoregressive: true}
   volctrans-glat: {outputs: {wmt21: $NATLAB_DATA/wmt21-de-en/systems/volctrans-glat.en}}

@@ -86,7 +86,7 @@ def results(tmp_path_factory):
         }
         study["training"] |= {"updates": 10, "validate_every": 5}
         study["systems"] = {
-            "at": {"method": "at", "decode": {"beam": 1}},
+            "at": {"method": "at", "decode": {"beam": 1}, "tune": {"training.lr": [0.02, 1e6]}},
             "dat": {"method": "dat", "options": {"upsample": 2}, "decode": {"save_graph": True}},
             "tuned": {
                 "weights_from": "dat",
@@ -199,6 +199,8 @@ def test_a_card_says_where_a_system_came_from(page, results):
     )
     trials = page.rows("trials-of-system:tuned")
     assert list(trials) == ["0.5", "1.5"]
+    outcomes = [row["Outcome"] for row in page.rows("trials-of-system:at").values()]
+    assert [outcome.partition(":")[0] for outcome in outcomes] == ["chosen", "diverged"]
     assert [float(b) for b, row in trials.items() if row["Outcome"]] == [
         results.tuning("tuned")["beta"]
     ]
@@ -399,8 +401,8 @@ def test_the_dagger_needs_no_win_over_another_autoregressive_system(
 ):
     monkeypatch.chdir(tmp_path)
     study = outputs_study("s", "qaa", "qab", at=TARGETS, other=TARGETS, nat=TARGETS[::-1])
+    study["systems"]["other"]["autoregressive"] = rival
     results = Results(made(study).layout.settings)
-    results.systems["other"]["autoregressive"] = rival
     assert marks(results, "test", "bleu") == {"other": "", "nat": "▼"}
     assert [sentence.text for sentence in findings(results)] == [
         "On test, at and other share the best BLEU, 100.00.",

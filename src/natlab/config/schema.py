@@ -67,6 +67,7 @@ class SystemEntry:
     codes: Codes | None = None  # its own, for the two languages
     weights_from: str | None = None  # a system of this study
     outputs: Settings | None = None  # for each test set, a file or an OutputEntry
+    autoregressive: bool = False  # whether what made those outputs is
     decode: Settings | None = None
     distil: Settings | None = None  # its `decode` as a teacher, in place of the study's `distil`
     tune: dict[str, list[Any]] = field(default_factory=dict)  # by keys as `beam`, `training.lr`
@@ -79,6 +80,7 @@ class SystemEntry:
         at_most(self, gpus=64)
         unused = [] if self.method else [*TRAINING_KEYS, "options", "parents"]
         unused += [] if self.pretrained else ["revision", "prefix", "codes"]
+        unused += [] if self.outputs else ["autoregressive"]
         for name in unused + (["decode", "distil", "tune"] if self.outputs else []):
             if getattr(self, name):
                 raise ValueError(f"{name} has no effect on a system of this kind. Remove it")

@@ -142,7 +142,8 @@ class Systems:
     def _system(self, name: str, entry: SystemEntry, key: Key, like: str = "") -> System:
         """If it is `like` a system with trials, it takes that one's winning values."""
         if entry.outputs:
-            return System(outputs=dict(self._output(*item, key) for item in entry.outputs.items()))
+            outputs = dict(self._output(*item, key) for item in entry.outputs.items())
+            return System(outputs=outputs, autoregressive=entry.autoregressive)
         tuning.check_keys(entry, (*key, "tune"))
         self.tuned += tuning.size(entry.tune) if entry.tune else 0
         if self.tuned > MAX_TUNED:

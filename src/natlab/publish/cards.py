@@ -47,14 +47,14 @@ def _checkpoints(events: list[Event]) -> Parts:
     return []
 
 
-def _cost(events: list[Event]) -> Parts:
+def _cost(events: list[Event], tried: bool) -> Parts:
     if not events:
         return []
     start, last = events[0], [{}, *select(events, "validation"), *select(events, "finished")][-1]
     text = f"{start['parameters']:,} weights, {events[-1]['update']:,} updates"
     text += f" in {duration(last['seconds'])}" if "seconds" in last else ""
     text += f" ({duration(last['cpu_seconds'])} of CPU time)" if "cpu_seconds" in last else ""
-    return [f"{text} on {start['device']}"]
+    return [f"{text} on {start['device']}" + ", for the chosen trial alone" * tried]
 
 
 def _card(results: Results, system: str, running: bool) -> Card:
@@ -87,7 +87,7 @@ def _card(results: Results, system: str, running: bool) -> Card:
         "Tuned": [tuned, ", the best of ", Link(f"{trials} trials", trials_anchor(system))]
         if trials
         else [tuned],
-        "Training": _cost(events) if owner == system else [],
+        "Training": _cost(events, bool(entry.get("trials"))) if owner == system else [],
         "Decoding": [f"{row['latency_ms']:,.2f} ms a sentence on {row['device']}" for row in timed],
         "Commit": [short_commit(made.get("git_commit") or "")],
     }

@@ -153,15 +153,6 @@ class Results:
             for row in tried
         ]
 
-    def trials(self, system: str) -> list[dict[str, Any]]:
-        """Every combination that `tune` tried."""
-        found = self.json(self.layout.system(system).tuning) or {"tried": []}
-        return [
-            {"values": t["decode"], "bleu": t["bleu"], "diverged": None}
-            | {"winner": t["decode"] == found["chosen"]}
-            for t in found["tried"]
-        ]
-
     @cached_property
     def _errors(self) -> dict[str, str]:
         """By job. A run puts the old logs of its jobs aside."""
