@@ -14,8 +14,8 @@ run: $(READY)
 test: $(READY) $(NEURAL)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-slow: $(READY)
-	$(BIN)/pytest -m slow
+test-slow: $(READY) $(NEURAL)
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

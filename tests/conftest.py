@@ -1,4 +1,5 @@
 import os
+from contextlib import chdir
 from itertools import chain
 from pathlib import Path
 
@@ -41,6 +42,35 @@ def one_thread():
     """CTranslate2 raises OpenMP's count for the whole process, and a later fork would hang."""
     yield
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """An MLflow database to copy, since making one takes seconds."""
+    from mlflow import MlflowClient
+
+    database = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    with chdir(database.parent):
+        MlflowClient(f"sqlite:///{database}").search_experiments()
+    return database
+
+
+@pytest.fixture(params=["in process", pytest.param("by the command", marks=pytest.mark.slow)])
+def both_ways(request, monkeypatch):
+    """The quick suite runs a test's studies in its own process, and the slow suite by the real
+    command."""
+    if request.param == "in process":
+        import in_process
+
+        monkeypatch.setattr("studies.Folder.run", in_process.run)
+        monkeypatch.setattr("studies.Folder.jobs", in_process.jobs)
+        monkeypatch.setattr("natlab.engine.device._tune_cpu", lambda: None)  # it outlasts a test
+        # MLflow keeps a connection for each URI, and tests replace the database.
+        monkeypatch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
+        monkeypatch.setattr(
+            "natlab.publish.store._local_uri",
+            lambda path=Path("results/mlflow.db"): f"sqlite:///{path.resolve()}",
+        )
 
 
 @pytest.fixture

@@ -219,6 +219,7 @@ def test_a_search_that_ends_in_python_is_not_exported_as_another(saved, export, 
     assert status == 1 and "chooses its words in Python" in error
 
 
+@pytest.mark.slow
 def test_a_users_model_with_plain_options_outlives_a_change_of_folder(codec, tmp_path, monkeypatch):
     code = "from dataclasses import dataclass\nfrom natlab.methods import nat\n@dataclass\n"
     code += "class D:\n length_beam: int\n merge_repeats: bool = False\n"

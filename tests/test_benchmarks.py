@@ -50,6 +50,7 @@ def table(path):
     }
 
 
+@pytest.mark.slow
 def test_tables_have_their_form_and_count_real_tokens(bench, tmp_path):
     done = bench()
     assert done.returncode == 0, done.stderr
@@ -76,6 +77,7 @@ def test_natlab_is_timed_with_torch_and_numpy_alone(bench, tmp_path):
     assert "Left out: prepare" in done.stderr
 
 
+@pytest.mark.slow
 def test_wide_times_methods_that_have_parents(bench, tmp_path):
     works = ["train-mgmo-short", "train-arf-short", "decode-arf-short", "decode-dat-beam-short"]
     done = bench("--wide", "--only", *works)

@@ -69,6 +69,7 @@ def test_a_bare_node_lacks_the_other_packages(tmp_path):
     assert "ModuleNotFoundError" in done.stderr
 
 
+@pytest.mark.slow
 def test_planted_faults_are_named_last_and_stop_nothing_else():
     planted = """
 on_the_fast_route(at.At, "loss", lambda terms: terms | {"loss": 1.05 * terms["loss"]})
@@ -86,6 +87,7 @@ on_the_fast_route(ctc.Ctc, "loss", lambda _: os.kill(os.getpid(), signal.SIGKILL
     assert "RuntimeError: an illegal memory access" in last and "died: Killed" in last
 
 
+@pytest.mark.slow
 def test_a_kernel_that_is_dropped_is_a_finding():
     planted = (
         "kernels.usable = lambda tensor: shapes.is_dynamic(tensor)\nsys.modules['triton'] = None"
@@ -168,6 +170,7 @@ def test_running_out_of_memory_frees_the_graphs(check, tmp_path, fixed_shapes, m
     assert graphs.refusal == "out of GPU memory"
 
 
+@pytest.mark.slow
 def test_a_training_that_learns_nothing_fails(tmp_path, monkeypatch):
     monkeypatch.setattr("natlab.engine.options.TrainingOptions.rate", lambda *_: 0.0)
     monkeypatch.setattr(toy, "SHAPE", toy.TINY)

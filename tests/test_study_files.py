@@ -57,6 +57,7 @@ def test_comments_change_nothing(text):
         load_study(saved_on_windows(text + "sede: 1\n"))
 
 
+@pytest.mark.slow
 def test_such_a_study_runs():
     result = Path("results/my study/systems/k=20 (DAT*)/evaluations/DAT* k=20/bleu.npz")
     study = saved_on_windows(COMMENTED["a tab before"])

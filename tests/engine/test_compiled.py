@@ -90,6 +90,7 @@ def test_a_few_sentences_wait_for_no_export_but_use_one_that_is_there(tmp_path, 
     assert routes == [PLAIN, COMPILED, COMPILED] and len(exports) == 1
 
 
+@pytest.mark.slow
 def test_a_large_model_in_fp32_is_compiled_only_for_single_sentences_of_at(tmp_path, monkeypatch):
     monkeypatch.setattr("natlab.engine.route.LARGE", 0)
     at, other = tiny.compiled(tiny.restless("at", tiny.VOCABULARY)), tiny.compiled(own(tmp_path))

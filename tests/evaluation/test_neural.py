@@ -125,6 +125,7 @@ def test_scores_are_the_librarys_and_each_is_computed_once(
     assert (scored, hub) == ([distinct], [])
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_and_new_weights_start_afresh(
     models, score, scored, tmp_path, monkeypatch
 ):
@@ -148,6 +149,7 @@ def test_an_interrupted_run_resumes_and_new_weights_start_afresh(
     assert scored == [6, 2, 6]
 
 
+@pytest.mark.slow
 def test_a_downloaded_model_and_its_tokeniser_then_need_no_hub(models, score, hub):
     score("comet", "tiny/comet-hub", [])
     assert any("tiny/encoder" in path for path in hub)
@@ -156,12 +158,14 @@ def test_a_downloaded_model_and_its_tokeniser_then_need_no_hub(models, score, hu
     assert hub == []
 
 
+@pytest.mark.slow
 def test_a_missing_tokeniser_is_named(models, score, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with pytest.raises(UserError, match="tokeniser of 'tiny/encoder'"):
         score("comet", models / "comet-hub")
 
 
+@pytest.mark.slow
 def test_a_half_downloaded_model_is_completed(score, tmp_path):
     first = score("bleurt", "tiny/bleurt", [])
     next((tmp_path / "hub").rglob("pytorch_model.bin")).unlink()
@@ -169,6 +173,7 @@ def test_a_half_downloaded_model_is_completed(score, tmp_path):
 
 
 @pytest.mark.parametrize(("metric", "part"), [("comet", "estimator"), ("bleurt", "classifier")])
+@pytest.mark.slow
 def test_missing_weights_are_refused(models, score, metric, part):
     with pytest.raises(UserError, match=f"weights do not fit.*{part}"):
         score(metric, models / f"{metric}-headless")
@@ -196,6 +201,7 @@ def test_a_folder_with_another_kind_of_model_is_refused(models, score):
         score("comet", models / "bleurt")
 
 
+@pytest.mark.slow
 def test_a_missing_gpu_is_an_error(models, score, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(UserError, match="finds no GPU"):
@@ -209,6 +215,7 @@ def test_an_absent_side_is_not_scored_as_the_word_none(models, score, side):
 
 
 @pytest.mark.parametrize("metric", ["comet", "bleurt"])
+@pytest.mark.slow
 def test_the_check_names_the_remedy_for_a_wrong_interpreter(models, tmp_path, metric):
     check_neural(metric, NeuralOptions())
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)

@@ -143,6 +143,7 @@ def test_a_job_notes_how_it_ended(tmp_path, monkeypatch, error, ending):
     assert note.take() is ending
 
 
+@pytest.mark.slow
 def test_a_refusal_is_said_once_in_the_words_of_sbatch(tmp_path):
     study, mock = Folder(tmp_path), tmp_path / "bin"
     study.study |= {

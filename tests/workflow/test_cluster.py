@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 
+import in_process
 import pytest
 from studies import BIN, ROOT, Folder, wait_for
 
@@ -39,6 +40,18 @@ def queue(states="all"):
     return [(job, re.sub("^rule_|_wildcards.*", "", rule), *rest) for job, rule, *rest in rows]
 
 
+def test_slurm_runs_a_job_with_what_it_asked_for(slurm, tmp_path):
+    study = Folder(tmp_path / "my work")
+    study.study |= {"shards": 1, "cluster": {"partition": "all", "memory_gb": {"bpe": 3}}}
+    in_process.run(study, "results/tiny/data/corpora/train/corpus.json")
+    codes = (file := study.results / "data/bpe.codes").read_text()
+    file.unlink()
+    study.run(str(file.relative_to(study.path)), "-R", "bpe", *CLUSTER)
+    assert file.read_text() == codes
+    assert [(rule, memory) for _, rule, _, memory, _ in queue()] == [("bpe", "3000M")]
+
+
+@pytest.mark.slow
 def test_a_training_survives_pre_emption_an_edited_study_and_a_killed_driver(slurm, tmp_path):
     study, name = Folder(tmp_path / "my work"), "AT* k=20"
     study.study |= {"shards": 1, "cluster": {"max_hours": 2, "partition": "all"}}

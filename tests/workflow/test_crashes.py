@@ -14,6 +14,8 @@ from studies import BIN, Folder, wait_for
 from natlab.engine.journal import read_journal, select
 from natlab.files import digest
 
+pytestmark = pytest.mark.slow
+
 
 def with_student(path):
     study = Folder(path)
@@ -46,7 +48,7 @@ def unbroken(tmp_path_factory):
     return outcome(study), finished_jobs(study)
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(24, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [3, 24])
 def test_kills_at_random_moments_change_nothing(tmp_path, unbroken, kills):
     study, (expected, jobs), rng = with_student(tmp_path), unbroken, random.Random(kills)
 
@@ -70,7 +72,7 @@ def test_kills_at_random_moments_change_nothing(tmp_path, unbroken, kills):
     assert not list(study.results.rglob(".*.partial")) and not study.jobs()
 
 
-@pytest.mark.parametrize("gpus", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("gpus", [1, 2])
 def test_a_running_jobs_best_translates_and_the_job_ends_with_its_driver(tmp_path, gpus):
     study = Folder(tmp_path)
     study.study["training"] |= {"updates": 10**6, "patience": 0}
@@ -94,7 +96,6 @@ def test_a_running_jobs_best_translates_and_the_job_ends_with_its_driver(tmp_pat
         process.communicate()
 
 
-@pytest.mark.slow
 def test_a_job_that_failed_after_a_change_is_not_passed_over(tmp_path):
     study = Folder(tmp_path)
     study.run()
@@ -114,7 +115,6 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_the_same_command_carries_on(small_disk, unbroken):
     study = with_student(small_disk)
     process = study.start()
@@ -130,7 +130,6 @@ def test_a_full_disk_stops_the_run_and_the_same_command_carries_on(small_disk, u
     assert outcome(study) == unbroken[0]
 
 
-@pytest.mark.slow
 def test_two_studies_run_at_once_in_one_folder(tmp_path):
     study = Folder(tmp_path)
     names = ["one", "two"]

@@ -1,5 +1,6 @@
 """A published study from an empty data folder to its scores."""
 
+import pytest
 from mirror import serving, sgml, tar, text, zipped
 from sacrebleu.dataset import DATASETS
 from studies import ROOT, Folder
@@ -19,6 +20,7 @@ def sides(name, pairs):
     return [[" ".join(line.split()[:2]) for line in lines] for lines in columns]
 
 
+@pytest.mark.slow
 def test_wmt16_runs_from_its_downloads(tmp_path):
     study = Folder(tmp_path)
     tiny, published = study.study, read_yaml(ROOT / "config/wmt16-en-ro.yaml")
@@ -54,6 +56,7 @@ def test_wmt16_runs_from_its_downloads(tmp_path):
     assert ("nat", "newstest2016", "bleu_moses") in study.scores()
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_the_compound_test_set_brings_cter(tmp_path, shared):
     study, test = Folder(tmp_path), {"test": {"download": "cognition-en-zh/cg-test"}}
     outputs = {"test": "$NATLAB_DATA/nat-vs-at/cognition-en-zh/dat-star.zh.gz"}

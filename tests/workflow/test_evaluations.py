@@ -107,14 +107,16 @@ def test_every_table_reaches_mlflow_and_the_curves_are_easy_to_find(study):
     sections = {key.rpartition("/")[0] for key in metrics}
     assert {"bleu", "speed/test", "domains", "noise", "sweeps", "train", "valid"} <= sections
     assert len(sections) <= 12
-    assert runs["at"].data.metrics["bleu/test_swap"] == study.scores()["at", "test+swap", "bleu"][0]
+    noisy, _ = study.scores()["at", "test+delete", "bleu"]
+    assert runs["at"].data.metrics["bleu/test_delete"] == noisy
     assert not [key for key in [*metrics, *runs["at"].data.tags] if re.search(r"_\d\w_", key)]
-    for folder, files in [("tables", "*.tsv"), ("export", "export/*")]:
+    for folder, files in [("tables", "*.tsv"), ("export", "export/[!.]*")]:
         stored = client.list_artifacts(runs["at"].info.run_id, folder)
         assert {a.path for a in stored} == {f"{folder}/{p.name}" for p in study.results.glob(files)}
 
 
 @pytest.mark.parametrize("rule", ["significance", "noise", "health"])
+@pytest.mark.usefixtures("both_ways")
 def test_an_analysis_reruns_alone(study, rule):
     assert set(study.jobs("-R", rule)) == {rule, "report", "publish"}
 
@@ -170,6 +172,7 @@ def test_the_report_in_a_browser(study):
         assert page.title == "tiny · natlab"
 
 
+@pytest.mark.slow
 def test_judges_and_annotators_on_outputs_alone(tmp_path):
     python = ROOT / ".venv-neural/bin/python"
     if not python.exists():

@@ -27,6 +27,7 @@ def study(tmp_path):
         ("brought.source", b"more\n", "brought.source has 10, my data/brought.target has 9"),
     ],
 )
+@pytest.mark.usefixtures("both_ways")
 def test_bad_text_stops_the_run_before_any_training(study, file, extra, message):
     study.study["systems"] |= {
         "theirs": {"outputs": {"test": study.corpus("theirs", 20)["target"]}},
@@ -66,6 +67,7 @@ def test_the_same_command_carries_on_after_a_kill(study, number):
     assert steps == sorted(set(steps)) and steps[-1] == 600
 
 
+@pytest.mark.slow
 def test_curves_are_live_and_a_second_run_of_the_study_is_refused(study):
     study.study["training"] |= {"updates": 10**6, "validate_every": 50, "patience": 0}
     process = study.start()
@@ -84,6 +86,7 @@ def test_curves_are_live_and_a_second_run_of_the_study_is_refused(study):
         process.communicate()
 
 
+@pytest.mark.slow
 def test_divergence_fails_one_system_and_not_the_others(study):
     study.study["systems"]["wild"] = {"method": "nat", "training": {"lr": 1000}}
     assert "natlab: Training diverged by update" in study.run(fails=True)

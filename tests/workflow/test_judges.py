@@ -49,6 +49,7 @@ def test_every_line_that_is_yet_to_be_translated_counts(study):
     assert_needs(2 * 3, study, tests=["two"], use_reference=False)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_too_many_requests_are_refused_before_any_job(study):
     study.study["gemba"]["max_requests"] = 24
     output = study.run(fails=True)
@@ -56,6 +57,7 @@ def test_too_many_requests_are_refused_before_any_job(study):
     assert not (study.results / "data").exists() and not study.server.requests
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_the_chosen_sets_are_judged_against_every_reference_and_paid_for_once(study):
     files = {"test": "my data/test.target", "two": "output"}
     study.study["systems"] = {name: {"outputs": dict(files)} for name in ("one", "same")}

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from in_process import planned
 from studies import BIN, ROOT, Folder
 
 from natlab.config.file import read_yaml
@@ -15,11 +16,16 @@ from natlab.stages.base import Place
 from natlab.stages.gpus import claim_cards, places_on
 
 
-def test_only_model_jobs_ask_for_a_gpu_and_they_fail_at_once_without_one(tmp_path):
+@pytest.fixture
+def with_cards(tmp_path):
     study = Folder(tmp_path)
     study.study |= {"device": "auto", "jobs_per_gpu": 3, "speed": True}
     study.study["systems"]["nat"] = {"method": "nat", "distil_from": "at"}
-    cards = {"CUDA_VISIBLE_DEVICES": "98,99"}
+    return study, {"CUDA_VISIBLE_DEVICES": "98,99"}
+
+
+def test_only_model_jobs_ask_for_a_gpu(with_cards):
+    study, cards = with_cards
     jobs = re.findall(r"^rule (\w+):.*?resources: (.*?)$", study.run("-n", **cards), re.M | re.S)
     assert {rule for rule, resources in jobs if "gpu=1" in resources} == {
         "train",
@@ -27,6 +33,11 @@ def test_only_model_jobs_ask_for_a_gpu_and_they_fail_at_once_without_one(tmp_pat
         "translate",
     }
     assert {rule for rule, resources in jobs if "gpu=6" in resources} == {"speed"}
+
+
+@pytest.mark.slow
+def test_they_fail_at_once_without_one(with_cards):
+    study, cards = with_cards
     output = study.run(fails=True, **cards)
     assert re.search(r"Provided resources: gpu=\D*6", output) and "This job needs the GPU" in output
 
@@ -54,6 +65,7 @@ def test_jobs_on_a_card_follow_its_memory(mebibytes, places, monkeypatch, tmp_pa
     assert places_on(["0", "1"], most=4, gigabytes=10) == places
 
 
+@pytest.mark.slow
 def test_only_model_jobs_import_torch(tmp_path):
     study = Folder(tmp_path)
     report = "lambda: 'torch' in sys.modules and print('torch in', sys.argv[1])"
@@ -85,16 +97,28 @@ def test_eight_publishers_meet_an_empty_store(tmp_path):
     assert len(runs) == 8 and {e.name for e in client.search_experiments()} == {"Default", "tiny"}
 
 
-@pytest.mark.parametrize("config", sorted((ROOT / "config").glob("*.yaml")), ids=lambda c: c.stem)
-def test_shipped_studies_pass_a_dry_run(config, tmp_path, request, monkeypatch):
-    if "$NATLAB_DATA" in config.read_text():
+@pytest.fixture(params=sorted((ROOT / "config").glob("*.yaml")), ids=lambda file: file.stem)
+def config(request, monkeypatch):
+    if "$NATLAB_DATA" in request.param.read_text():
         monkeypatch.setenv("NATLAB_DATA", str(request.getfixturevalue("shared")))
+    return request.param
+
+
+def test_shipped_studies_can_be_planned(config, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outputs = [path for task in planned(config) for path in task.step.outputs]
+    assert {path.parts[:2] for path in outputs} == {("results", config.stem)}
+
+
+@pytest.mark.slow
+def test_shipped_studies_pass_a_dry_run(config, tmp_path):
     command = [BIN / "snakemake", "-s", ROOT / "workflow/Snakefile", "-n", "--configfile", config]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert read_yaml(config)["name"] == config.stem
     assert set(re.findall(r"results/([\w-]+)/", output)) == {config.stem}
 
 
+@pytest.mark.slow
 def test_a_dry_run_of_40_systems_and_200_shards_plans_each_shard_once(tmp_path):
     study = Folder(tmp_path)
     study.study["shards"] = 200

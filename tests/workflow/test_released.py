@@ -31,6 +31,7 @@ def released(tmp_path_factory):
     return {"PYTHONPATH": str(folder / "src")}
 
 
+@pytest.mark.slow
 def test_a_released_study_opens_whole_resumes_and_retrains_nothing(tmp_path, released):
     study = Folder(tmp_path / "old")
     page = Path(released["PYTHONPATH"]).parent / "docs/adding-a-method.md"

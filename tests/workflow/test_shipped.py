@@ -29,6 +29,7 @@ def install(folder, way):
     return folder / "bin/natlab"
 
 
+@pytest.mark.slow
 def test_the_wheel_carries_the_workflow_the_profiles_and_the_studies(tmp_path):
     study = Folder(tmp_path / "work", install(tmp_path / "env", "wheel"))
     study.run()

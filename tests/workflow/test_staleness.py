@@ -226,7 +226,8 @@ def test_a_second_file_of_the_same_name_is_refused_and_a_renamed_one_is_not(stud
 
 
 @pytest.fixture
-def publish(monkeypatch):
+def publish(study, empty_store, monkeypatch):
+    shutil.copy(empty_store, store.DATABASE)
     monkeypatch.setattr("os.environ", {"MLFLOW_DISABLE_TELEMETRY": "true"})
     monkeypatch.setattr(store, "_local_uri", lambda p=store.DATABASE: f"sqlite:///{p.resolve()}")
 

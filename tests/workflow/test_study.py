@@ -120,6 +120,7 @@ def test_natlab_translate_gives_the_studys_translations(study):
     )
 
 
+@pytest.mark.slow
 def test_a_shortlist_reruns_decoding_but_no_distilling_and_the_command_takes_it(study):
     study.study["systems"] = {name: study.study["systems"][name] for name in ("at", "NAT* k=1")}
     study.study["inference"] = {"shortlist": 2}
@@ -150,7 +151,12 @@ def test_mlflow_holds_one_run_a_system(study):
         a.path for a in client.list_artifacts(run.info.run_id, "model")
     ]
 
+
+@pytest.mark.slow
+def test_publishing_again_sends_nothing_twice(study):
+    runs = study.mlflow()[1]
     study.run("-R", "publish")
+    client, run = study.mlflow()[0], runs["NAT* k=1"]
     losses = select(read_journal(study.journal("NAT* k=1")), "loss")
     history = client.get_metric_history(run.info.run_id, "train/loss")
     assert [(m.step, m.value) for m in history] == [(e["update"], e["loss"]) for e in losses]
@@ -158,6 +164,7 @@ def test_mlflow_holds_one_run_a_system(study):
     assert len(study.mlflow()[1]) == len(runs)
 
 
+@pytest.mark.slow
 def test_a_new_beam_size_redoes_only_decoding_and_what_follows(study):
     study.study["systems"]["at"]["decode"] = {"beam": 2}
     jobs = study.jobs()
@@ -167,12 +174,14 @@ def test_a_new_beam_size_redoes_only_decoding_and_what_follows(study):
     assert study.mlflow()[1]["at"].data.params["decode.beam"] == "2"
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_how_jobs_run_is_no_reason_to_rerun_them(study):
     study.study |= {"threads": 2, "capture": False, "inference": {"batch_size": 3}}
     study.study["training"]["checkpoint_seconds"] = 5
     assert set(study.jobs()) <= {"report", "publish"}
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_new_system_or_edited_method_trains_only_itself(study):
     study.study["systems"]["new"] = {"method": "nat", "distil_from": "at"}
     assert study.jobs()["train"] == 1 and "distil" not in study.jobs()
@@ -181,12 +190,14 @@ def test_a_new_system_or_edited_method_trains_only_itself(study):
     assert study.jobs()["train"] == 2
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_new_test_set_hides_no_other_change(study):
     study.study["tests"]["late"] = study.corpus("late", 5)
     study.study["systems"]["refine"]["training"] = {"lr": 0.01}
     assert study.jobs()["train"] == 1
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_new_test_set_and_a_corpus_saved_again_retrain_nothing(study):
     before, kept = trainings(study), digest(study.results / "store/distilled")
     study.study["tests"]["late"] = study.corpus(
@@ -214,6 +225,7 @@ def test_without_snakemakes_records_and_under_any_dates_just_what_changed_is_red
     assert set(jobs) == {"score", *AFTER_SCORING} and study.scores()
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_forced_rule_is_followed_by_all_that_reads_it(study):
     assert set(study.jobs("-R", "score")) == {"score", "scores", "significance", "lengths"} | {
         "report",
@@ -221,6 +233,7 @@ def test_a_forced_rule_is_followed_by_all_that_reads_it(study):
     }
 
 
+@pytest.mark.slow
 def test_a_copy_leaves_the_original_alone_and_its_artifacts_open(study, tmp_path):
     held, other = everything(study.path), copy.copy(study)
     other.path = shutil.copytree(study.path, tmp_path / "copy", symlinks=True)
@@ -253,6 +266,7 @@ def test_a_signal_to_the_command_alone_stops_its_jobs_and_leaves_no_old_score(st
     assert "bleu/test" in runs["at"].data.metrics
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_changed_setting_starts_afresh_and_reverting_it_is_free(study):
     target = "results/tiny/systems/at/model"
     original, before = digest(study.path / target), trainings(study)
@@ -265,6 +279,7 @@ def test_a_changed_setting_starts_afresh_and_reverting_it_is_free(study):
     assert digest(study.path / target) == original and before.items() <= trainings(study).items()
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_twelve_shards_distil_in_order_with_a_brought_teacher(study):
     teacher = str(shutil.copytree(study.results / "systems/at/model", study.path / "teacher"))
     study.study |= {"name": "again", "shards": 12, "train": study.corpus("few", 125)}
@@ -281,6 +296,7 @@ def test_twelve_shards_distil_in_order_with_a_brought_teacher(study):
     assert (merged / "target.txt").read_bytes() == translated(study, "at", source)
 
 
+@pytest.mark.usefixtures("both_ways")
 def test_a_brought_corpus_gives_the_same_student_and_a_foreign_parent_is_refused(study):
     teacher = str(shutil.copytree(study.results / "systems/at/model", study.path / "teacher"))
     merged = shutil.copytree(study.results / "data/distilled/at", study.path / "elsewhere")

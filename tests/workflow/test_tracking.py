@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -103,9 +104,10 @@ def curve(publisher, run, key):
 
 
 @pytest.mark.parametrize("exact", [True, False])
-def test_resuming_from_before_points_already_sent_leaves_none_stale_or_twice(study, exact):
+def test_resuming_from_before_points_sent_leaves_none_stale_or_twice(study, exact, empty_store):
     """Kills, checkpoints and the watcher's visits fall at random. On other hardware, a resumed
     training gets other values."""
+    shutil.copy(empty_store, store.DATABASE)
     draw, path, runs = random.Random(0), study.layout.system(NAME).journal, set()
     journal, update, saved, drift = Journal(path), 0, 0, 0
     journal.write("started", 0, **provenance())

@@ -17,6 +17,7 @@ def models(*systems):
     return [f"results/tiny/systems/{system}/model" for system in systems]
 
 
+@pytest.mark.slow
 def test_two_processes_make_the_updates_of_one(tmp_path):
     study = Folder(tmp_path)
     study.study["training"] |= {"updates": 12, "lr": 1e-3}
