@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import chdir
 from itertools import chain
 from pathlib import Path
@@ -53,6 +54,28 @@ def empty_store(tmp_path_factory):
     with chdir(database.parent):
         MlflowClient(f"sqlite:///{database}").search_experiments()
     return database
+
+
+@pytest.fixture
+def publish(empty_store, monkeypatch):
+    """Makes a study in the working folder and publishes it. Gives the publisher and the runs."""
+    from inline import made
+
+    from natlab.publish import store
+    from natlab.publish.results import Results
+    from natlab.publish.tracking import publishing
+
+    monkeypatch.setattr("os.environ", dict(os.environ))  # connecting sets MLflow's variables
+    monkeypatch.setattr(store, "_local_uri", lambda p=store.DATABASE: f"sqlite:///{p.resolve()}")
+
+    def publish(study):
+        results = Results(made(study).layout.settings)
+        if not store.DATABASE.exists():
+            shutil.copy(empty_store, store.DATABASE)
+        with publishing(results) as publisher:
+            return publisher, publisher.study()
+
+    return publish
 
 
 @pytest.fixture(params=["in process", pytest.param("by the command", marks=pytest.mark.slow)])

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pretrained_models as models
 import pytest
 import torch
+from history import runs_in_mlflow
 from inline import Inline, made
 from safetensors.torch import load_file, save_file
 from studies import Folder
@@ -114,7 +115,7 @@ def test_a_language_is_never_guessed():
             closest(wanted, NLLB, "target")
 
 
-def test_a_teacher_distils_in_shards_and_is_tuned_and_timed(study):
+def test_a_teacher_distils_in_shards_and_is_tuned_and_timed(study, publish):
     study["systems"] = {
         "kd": {"method": "nat", "distil_from": "x"},
         "x": {"pretrained": "m/marian", "distil": {"beam": 1}, "tune": {"beam": [1, 2]}},
@@ -131,6 +132,11 @@ def test_a_teacher_distils_in_shards_and_is_tuned_and_timed(study):
     row = next(row for row in read_table(run.layout.table("speed")) if row["system"] == "greedy")
     assert (row["route"], row["precision"]) == ("transformers", "float32")
     assert Results(run.layout.settings).training_data("greedy") == "pretrained: m/marian"
+    publisher, runs = publish(study)
+    tags = {name: publisher.client.get_run(runs[name]).data.tags for name in ("x", "kd")}
+    assert "tuned.beam" in tags["x"] and runs["x"] in tags["kd"]["mlflow.note.content"]
+    stored = runs_in_mlflow(Path())["x"][1]
+    assert (stored / "tuning.json").exists() and len(list(stored.glob("model/*"))) == 1
 
     Path("m/marian").rename("m/moved")
     study["systems"]["x"]["pretrained"] = "m/moved"

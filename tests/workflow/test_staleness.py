@@ -21,8 +21,6 @@ from natlab.ledger import LARGE, content
 from natlab.methods.nat import Nat
 from natlab.parts.options import ModelOptions
 from natlab.publish import store
-from natlab.publish.results import Results
-from natlab.publish.tracking import publishing
 from natlab.stages.watcher import Watcher
 from natlab.tables import read_table
 
@@ -223,19 +221,6 @@ def test_a_second_file_of_the_same_name_is_refused_and_a_renamed_one_is_not(stud
     assert (RESULTS / "scores.tsv").exists()
     (RESULTS / "study-file.txt").unlink()
     assert said(study | {"seed": 2})["at"] == "seed changed from 1 to 2"
-
-
-@pytest.fixture
-def publish(study, empty_store, monkeypatch):
-    shutil.copy(empty_store, store.DATABASE)
-    monkeypatch.setattr("os.environ", {"MLFLOW_DISABLE_TELEMETRY": "true"})
-    monkeypatch.setattr(store, "_local_uri", lambda p=store.DATABASE: f"sqlite:///{p.resolve()}")
-
-    def publish(study):
-        with publishing(Results(made(study).layout.settings)) as publisher:
-            return publisher, publisher.study()
-
-    return publish
 
 
 def test_mlflow_shows_the_kept_models_bleu_and_nothing_that_has_left(study, publish):

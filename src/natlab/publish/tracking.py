@@ -203,12 +203,15 @@ class Publisher:
     def _files(self, system: str, tests: list[str]) -> dict[str, list[Path]]:
         """By the artifacts' folder."""
         own, has = self.layout.system(system), self.results.has
+        # A pretrained model may have gigabytes, and its settings say where to get them.
+        kept = "model.json" if self.results.systems[system]["method"] == "pretrained" else "[!.]*"
+        whole = filter(Path.exists, [self.layout.report, self.layout.settings])
         return {
-            "": list(filter(Path.exists, [self.layout.report, self.layout.settings])),
+            "": [*whole, *filter(has, [own.trials, own.tuning])],
             "tables": list(filter(has, map(self.layout.table, self.results.study["tables"]))),
             "export": sorted(self.layout.export.glob("[!.]*")),
             "translations": list(map(own.translation, tests)),
-            "model": sorted(own.model.glob("[!.]*")) if has(own.model) else [],
+            "model": sorted(own.model.glob(kept)) if has(own.model) else [],
         }
 
     def _stored(self, run: "Run", folder: str) -> set[str]:
