@@ -50,7 +50,7 @@ class Model:
 
     def translator(self, batch_size: int, decode: Mapping[str, Any], key: Key = ()) -> Translator:
         """For these options, which are checked. `key` is what an error calls them."""
-        options = checked(self._loaded.Decode, self._decode | dict(decode), key)
+        options: Any = checked(self._loaded.Decode, self._decode | dict(decode), key)
         if not (translator := self._recent.pop(repr(options), None)):
             translator = self._loaded.translator(asdict(options)).text_only()
         self._recent = dict([*self._recent.items(), (repr(options), translator)][-KEPT:])
