@@ -79,7 +79,7 @@ _EMS = {
 
 def _letter(character: str) -> str | None:
     """In LaTeX, if its default fonts have the character."""
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if character in _COMMANDS or (character.isascii() and character.isprintable()):
         return _COMMANDS.get(character, character)
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
