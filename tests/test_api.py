@@ -202,7 +202,7 @@ for folder in map(Path, sys.argv[1:]):
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize("name", ["at", "dat"])
+@pytest.mark.parametrize("name", ["at", pytest.param("dat", marks=pytest.mark.slow)])
 def test_onnx_runs_by_the_documented_script(saved, export, tmp_path, name, monkeypatch):
     folder = saved(tiny.restless(name, tiny.VOCABULARY))
     monkeypatch.chdir(tmp_path)

@@ -70,6 +70,7 @@ def test_tables_have_their_form_and_count_real_tokens(bench, tmp_path):
     assert int(details["bootstrap"]["tokens"]) == 12 * LINES * WORDS
 
 
+@pytest.mark.slow
 def test_natlab_is_timed_with_torch_and_numpy_alone(bench, tmp_path):
     done = bench("--only", "train-at", "decode-nat-1", "prepare", start=("-c", BARE))
     assert done.returncode == 0, done.stderr

@@ -65,6 +65,7 @@ def test_such_a_study_runs():
     assert load_measures([result])["k=20 (DAT*)", "DAT* k=20", "bleu"].over() == pytest.approx(100)
 
 
+@pytest.mark.slow
 def test_snakemake_itself_takes_such_a_study():
     command = [BIN / "snakemake", "-s", ROOT / "workflow/Snakefile", "-n", "--configfile"]
     study = saved_on_windows(COMMENTED["a tab inside"])

@@ -70,6 +70,7 @@ def test_one_export_serves_other_weights_and_int8_but_not_other_code(tmp_path, e
     assert flipped == [row[::-1] for row in first] and len(exports) == 2
 
 
+@pytest.mark.slow
 def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, exports, monkeypatch):
     expected = ids(tiny.compiled(own(tmp_path)))
     (graph,) = (tmp_path / "cache").rglob("*.onnx")

@@ -121,6 +121,7 @@ def test_an_analysis_reruns_alone(study, rule):
     assert set(study.jobs("-R", rule)) == {rule, "report", "publish"}
 
 
+@pytest.mark.slow
 def test_a_new_metric_runs_only_its_own_scoring(study):
     jobs = study.jobs("--config", "metrics=[bleu,chrf,bleu_moses]")
     assert jobs["score"] == 10 and not {"train", "translate", "speed", "repetition"} & set(jobs)
