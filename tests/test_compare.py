@@ -87,6 +87,7 @@ def test_the_page_and_the_text_have_a_metric_of_ones_own(compare):
         ("good short", "short has 29, its test set has 30"),
         ("good none", "no file none"),
         ("--report good poor", "an .html file"),
+        ("--report folder.html good", "an .html file"),
         ("--language zh-en good", "not 'zh-en'"),
         ("--language xx1 good", "not 'xx1'"),
         ("--metric blue good", "Did you mean 'bleu'"),
@@ -95,6 +96,7 @@ def test_the_page_and_the_text_have_a_metric_of_ones_own(compare):
 )
 def test_bad_input_is_refused_in_one_line(compare, words, message):
     write_lines(Path("short"), GOOD[1:])
+    Path("folder.html").mkdir()
     said = compare(f"--reference ref {words}", 1)
     assert message in said and said.count("\n") == 1 and list(read_lines(Path("good"))) == GOOD
 

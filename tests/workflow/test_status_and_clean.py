@@ -187,3 +187,12 @@ def test_clean_refuses_another_file_of_the_same_name(study):
     Path("two.yaml").write_text(json.dumps(study | {"seed": 2}))
     with pytest.raises(UserError, match="has the same `name`"):
         list(cleaning(Path("two.yaml"), delete=True))
+
+
+def test_the_trials_of_a_grid_are_kept_and_shown_while_the_grid_has_them(study):
+    study["systems"] = {"at": study["systems"]["at"] | {"tune": {"training.lr": [0.03, 1e6]}}}
+    made(study)
+    winner = training("at@training.lr=0.03")
+    assert [row.split()[0] for row in status().values()] == ["done"] * 3
+    assert winner not in unused(delete=True) and len(list(STORE.iterdir())) == 2
+    assert made(study).ran == []

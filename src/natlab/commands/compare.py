@@ -79,8 +79,10 @@ class Comparison:
             return "\n\n".join(self._paragraphs(results, len(text)))
 
     def _check(self) -> None:
-        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
-            raise UserError(f"--report takes the name of an .html file, not {self.report}.")
+        if (page := self.report) and (
+            page.suffix.lower() not in (".html", ".htm") or page.is_dir()
+        ):
+            raise UserError(f"--report takes the name of an .html file, not {page}.")
         for file in filter(None, [*self.references, self.source, *self.outputs]):
             if not file.is_file():
                 raise UserError(f"There is no file {file}. A folder or a pipe will not do.")
