@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import MASK, PAD
+from natlab.networks.base import Network
 from natlab.networks.parallel import Parallel
 from natlab.objectives.base import Batch, Objective, Terms
 from natlab.ops.select import lowest
@@ -25,6 +26,13 @@ def with_length(network: Parallel, batch: Batch, memory: Memory, tokens: Tensor)
     length = batch.sentence_mean(network.length.loss(memory, batch.lengths))
     total = tokens + network.options.length_weight * length
     return {"loss": total, "token_loss": tokens, "length_loss": length}
+
+
+def some_words(network: Network, batch: Batch) -> Tensor:  # [batch, time]
+    """From one word of each target to all, each count as often as any other."""
+    words = interior(batch.lengths, batch.target.shape[1])
+    count = (network.noise.uniform("count", (len(words),)) * words.sum(1)).long() + 1
+    return lowest(network.noise.uniform("mask", words.shape), words, count)
 
 
 class FillAll(Objective[Parallel]):
@@ -48,12 +56,10 @@ class FillAll(Objective[Parallel]):
 
 
 class FillSome(FillAll):
-    """From one word to all are masked, each count as often as any other."""
+    """A random number of words are masked."""
 
     def inputs(self, network: Parallel, batch: Batch, memory: Memory) -> tuple[Tensor, Tensor]:
-        words = interior(batch.lengths, batch.target.shape[1])
-        count = (network.noise.uniform("count", (len(words),)) * words.sum(1)).long() + 1
-        masked = lowest(network.noise.uniform("mask", words.shape), words, count)
+        masked = some_words(network, batch)
         return network.embedding(batch.target.masked_fill(masked, MASK)), masked
 
 

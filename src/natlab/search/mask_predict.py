@@ -49,21 +49,28 @@ class MaskPredict(OnePass):
     def step(
         self, network: Parallel, state: State, decode: MaskPredictDecode, horizon: int
     ) -> State:
-        drafts, words, iteration = state["drafts"], state["words"], state["iteration"] + 1
-        rows, memory = drafts.flatten(0, 1), Memory(state["states"], state["real"])
-        hidden = network.read(rows, memory, unpack_keys("source", state))
-        guess = network.embedding.best(hidden.unflatten(0, drafts.shape[:2]), drafts == MASK)
+        state = state | {"iteration": state["iteration"] + 1}
+        hidden = self.read(network, state, decode).unflatten(0, state["drafts"].shape[:2])
+        state |= self.revise(network, state, hidden, decode)
+        return state | {"tokens": best_candidate(state["drafts"], state["scores"], state["words"])}
+
+    def read(self, network: Parallel, state: State, decode: MaskPredictDecode) -> Tensor:
+        """One pass over the drafts: [batch * K, width, dim]"""
+        memory = Memory(state["states"], state["real"])
+        return network.read(state["drafts"].flatten(0, 1), memory, unpack_keys("source", state))
+
+    def revise(
+        self, network: Parallel, state: State, hidden: Tensor, decode: MaskPredictDecode
+    ) -> State:
+        """The new "drafts", "scores" and "done", from that pass's [batch, K, width, dim]. A
+        sentence that is done may be revised again, and must then stay as it is."""
+        drafts, words, iteration = state["drafts"], state["words"], state["iteration"]
+        guess = network.embedding.best(hidden, drafts == MASK)
         drafts, scores = fill_and_remask(
             drafts, state["scores"], words, guess, iteration, decode.iterations
         )
-        return state | {
-            "drafts": drafts,
-            "scores": scores,
-            "tokens": best_candidate(drafts, scores, words),
-            "iteration": iteration,
-            # Not when two passes agree: a short sentence keeps its masks for several of them.
-            "done": (drafts != MASK).flatten(1).all(1),
-        }
+        # Not when two passes agree: a short sentence keeps its masks for several of them.
+        return {"drafts": drafts, "scores": scores, "done": (drafts != MASK).flatten(1).all(1)}
 
 
 def fill_and_remask(
