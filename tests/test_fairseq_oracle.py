@@ -101,8 +101,8 @@ def test_logits_and_probabilities_are_fairseqs(trained, name):
     theirs, folder = torch.load(trained / f"{name}.answers"), trained / "imported" / name
     model, codec = load_model(folder), Codec(folder)
     ids = [codec.vocabulary.ids.get(codec.foreign.piece(s)) for s in theirs["symbols"]]
-    ids[:3] = BOS, PAD, EOS
-    ids, real = torch.tensor(ids), theirs["target"] != 1
+    written = [ids[0], PAD, EOS if model.autoregressive else ids[2], *ids[3:]]
+    ids, real = torch.tensor([BOS, PAD, EOS, *ids[3:]]), theirs["target"] != 1
     sources = [torch.tensor([BOS, *codec.encode(line), EOS]) for line in TEST[0]]
     source = pad_sequence(sources, True, PAD)
     memory = model.encode(source)
@@ -118,10 +118,10 @@ def test_logits_and_probabilities_are_fairseqs(trained, name):
         expected = theirs["lengths"].log_softmax(-1)
         torch.testing.assert_close(model.length(memory)[0], expected, atol=1e-4, rtol=0)
     logits, expected = hidden[real] @ model.embedding.weight.T, theirs["logits"][real]
-    print(f"largest difference: {(logits[:, ids] - expected).abs().max():.1e}")
-    torch.testing.assert_close(logits[:, ids], expected, atol=1e-4, rtol=0)
+    print(f"largest difference: {(logits[:, written] - expected).abs().max():.1e}")
+    torch.testing.assert_close(logits[:, written], expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(
-        logits.log_softmax(-1)[:, ids], expected.log_softmax(-1), atol=1e-4, rtol=0
+        logits.log_softmax(-1)[:, written], expected.log_softmax(-1), atol=1e-4, rtol=0
     )
 
 

@@ -130,6 +130,7 @@ def test_text_is_prepared_as_it_was_for_training():
     assert model.split("Hund a-b ' dog") == ["Hu", "nd ", "a ", "@-@ ", "b ", "&apos; ", "<unk>"]
     assert model.join(model.split("dog's a-bc.", side="target")) == "dog's a-bc."
     assert model.join(model.split("a z", side="target")) == "a <unk>"
+    assert model.join(["b", "</s> ", "c ", "<s> "]) == "bc"
 
 
 def test_a_dictionary_of_lower_case_words_needs_no_codes():
@@ -291,6 +292,6 @@ def test_ctranslate2_runs_an_imported_model():
     write(model.translator(1, {}), Path("exported"))
     scored = ctranslate2.Translator("exported").score_batch([model.split("Hund a .")], [["dog "]])
     theirs = Theirs()([4, 5, 6, 10], [4])
-    theirs[:, :2] = -torch.inf  # which the export bans
+    theirs[:, 1] = -torch.inf  # PAD, which the export bans
     expected = theirs.log_softmax(-1)[[0, 1], [4, 2]].tolist()
     assert scored[0].log_probs == pytest.approx(expected, abs=1e-4)

@@ -12,8 +12,11 @@ from natlab.data.sentence_pieces import load_processor
 from natlab.data.tokenise import SPACE, MosesTokeniser
 from natlab.data.vocabulary import BYTE_NAMES, FIRST_WORD, UNK, Vocabulary
 
-CONTINUES, HYPHEN, UNKNOWN = "@@", "@-@", "<unk>"
-UNKNOWN_ID = FIRST_WORD  # such a model may write <unk>, and natlab's searches write only words
+CONTINUES, HYPHEN = "@@", "@-@"
+# Such a model may choose these within a sentence, and natlab's searches choose only words. So they
+# are its first words. The last two leave no trace in the text.
+SPECIAL_WORDS = ("<unk>", "<s>", "</s>")
+UNK_WORD, BOS_WORD, EOS_WORD = range(FIRST_WORD, FIRST_WORD + 3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,12 +53,14 @@ class ForeignMoses(MosesTokeniser):
         return self._detokeniser.detokenize(tokens, unescape=self.foreign.escaped)
 
 
-class _SentencePieceVocabulary(Vocabulary):
-    @cached_property
-    def _encoded(self) -> list[bytes]:
-        single = {name: bytes([byte]) for byte, name in enumerate(BYTE_NAMES)}
-        spelt = (single.get(p) or p.replace(SPACE, " ").encode() for p in self.pieces)
-        return [*[b""] * FIRST_WORD, *spelt]
+class _Vocabulary(Vocabulary):
+    def __init__(self, pieces: list[str], sentencepiece: bool) -> None:
+        super().__init__(pieces)
+        if sentencepiece:
+            single = {name: bytes([byte]) for byte, name in enumerate(BYTE_NAMES)}
+            spelt = (single.get(piece) or piece.replace(SPACE, " ").encode() for piece in pieces)
+            self._encoded[FIRST_WORD:] = spelt
+        self._encoded[BOS_WORD] = self._encoded[EOS_WORD] = b""
 
 
 class ForeignPieces:
@@ -63,15 +68,14 @@ class ForeignPieces:
     as a whole, which is how the model learnt it."""
 
     def __init__(self, foreign: Foreign, codes: Path, pieces: list[str]) -> None:
-        self.vocabulary: Vocabulary
+        self.vocabulary: Vocabulary = _Vocabulary(pieces, foreign.split == "sentencepiece")
         self.split: Callable[[list[str]], Iterable[str]]
         if foreign.split == "sentencepiece":
-            model, self.vocabulary = load_processor(codes), _SentencePieceVocabulary(pieces)
+            model = load_processor(codes)
             self.split = lambda tokens: model.encode(
                 " ".join(tokens).encode(errors="replace").decode(), out_type=str
             )
         else:
-            self.vocabulary = Vocabulary(pieces)
             split = Bpe(codes).split if foreign.split == "bpe" else lambda token: [f"{token} "]
             cached = lru_cache(1 << 20)(split)
             self.split = lambda tokens: (piece for token in tokens for piece in cached(token))
@@ -85,4 +89,4 @@ class ForeignPieces:
         return [self.source.get(piece, UNK) for piece in self.split(tokens)]
 
     def ids(self, tokens: list[str]) -> list[int]:
-        return [self.target.get(piece, UNKNOWN_ID) for piece in self.split(tokens)]
+        return [self.target.get(piece, UNK_WORD) for piece in self.split(tokens)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from natlab.data.bpe import END, HEADER, Bpe
 from natlab.data.codec import CODES, SENTENCEPIECE, VOCABULARY, Languages, write_vocabulary
-from natlab.data.foreign import CONTINUES, HYPHEN, UNKNOWN, Foreign
+from natlab.data.foreign import CONTINUES, HYPHEN, SPECIAL_WORDS, Foreign
 from natlab.data.language_codes import is_unspaced
 from natlab.data.options import TextOptions
 from natlab.data.read import read_lines
@@ -144,7 +144,7 @@ def write_codec(folder: Path, dictionaries: list[Dictionary], text: Text) -> lis
         source=source.symbols,
         target=target.symbols,
     )
-    pieces = dict.fromkeys(map(foreign.piece, [UNKNOWN, *target.symbols, *source.symbols]))
+    pieces = dict.fromkeys(map(foreign.piece, [*SPECIAL_WORDS, *target.symbols, *source.symbols]))
     languages = Languages(source=text.source, target=text.target, text=options)
     write_vocabulary(folder / VOCABULARY, languages, Vocabulary(list(pieces)), foreign)
     steps = {

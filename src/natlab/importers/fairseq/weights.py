@@ -9,7 +9,7 @@ from torch import Tensor
 
 from natlab.data import vocabulary as ours
 from natlab.data.codec import Codec
-from natlab.data.foreign import UNKNOWN_ID
+from natlab.data.foreign import BOS_WORD, EOS_WORD, UNK_WORD
 from natlab.errors import UserError
 from natlab.importers.fairseq import text as theirs
 from natlab.importers.fairseq.checkpoint import Checkpoint
@@ -127,6 +127,7 @@ def _rows(codec: Codec, dictionary: Dictionary, size: int) -> Tensor:  # [size]
     assert codec.foreign
     rows = torch.full((size,), -1)
     rows[[ours.BOS, ours.PAD, ours.EOS, ours.UNK]] = torch.arange(theirs.FIRST_WORD)
+    rows[[UNK_WORD, BOS_WORD, EOS_WORD]] = torch.tensor([theirs.UNK, theirs.BOS, theirs.EOS])
     ids = [codec.vocabulary.ids[codec.foreign.piece(symbol)] for symbol in dictionary.symbols]
     rows[ids] = theirs.FIRST_WORD + torch.arange(len(ids))
     return rows
@@ -164,7 +165,8 @@ def convert(
     fed = written.where(written >= 0, theirs.UNK)  # which is also fairseq's mask
     if model.autoregressive:  # its decoder starts from EOS
         fed[ours.BOS] = theirs.EOS
-    written[ours.UNK], written[UNKNOWN_ID] = -1, theirs.UNK
+    # Each of fairseq's outputs counts once: as a word, but for the EOS that stops a search.
+    written[[ours.UNK, ours.BOS, EOS_WORD if model.autoregressive else ours.EOS]] = -1
     scale = shape.dim**-0.5 if checkpoint.settings.get("no_scale_embedding") else 1
     table = converter.table("encoder.embed_tokens.weight", source)
     found["embedding.source_table"] = table[read.where(read >= 0, theirs.UNK)] * scale
