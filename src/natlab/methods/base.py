@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from natlab.networks.base import Network, NoOptions, State
+from natlab.networks.base import Network, NoOptions, State, is_layerwise
 from natlab.objectives.base import Batch, Objective, Terms
 from natlab.ops.shapes import precise
 from natlab.parts.inheritance import start_from
@@ -180,6 +180,8 @@ class Assembly(Method):
 def check_as_parent(blueprint: Blueprint, options: tuple[str, ...] = ()) -> None:
     """For a method that tunes its `init` parent, and so needs its shape and these options."""
     parent = blueprint.parents["init"]
+    if is_layerwise(blueprint.options) != (dslp := is_layerwise(parent.options)):
+        raise ValueError(f"options.dslp must be {dslp}, as in the parent that it tunes")
     shape = [name for name in vars(parent.shape) if name not in ("dropout", "init", *FITTED)]
     for key, names, mine, theirs in [
         ("model", shape, blueprint.shape, parent.shape),

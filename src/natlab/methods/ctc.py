@@ -12,12 +12,13 @@ from natlab.networks.frames import Frames
 from natlab.networks.upsampled import Upsampling
 from natlab.objectives.alignments import AllAlignments
 from natlab.objectives.glancing import Glancing
+from natlab.objectives.mixing import Mixing
 from natlab.search.collapse import Collapse
 from natlab.search.draft import ctc_advance, ctc_draft, running
 
 
 @dataclass(frozen=True, kw_only=True)
-class CtcOptions(Upsampling, Glancing):
+class CtcOptions(Upsampling, Glancing, Mixing):
     pass
 
 

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from natlab.data.vocabulary import PAD
+from natlab.data.vocabulary import FIRST_WORD, PAD
 from natlab.parts.embedding import Embedding
+from natlab.parts.layerwise import LayerwiseDecoder
 from natlab.parts.length import length_limit
 from natlab.parts.noise import Noise
 from natlab.parts.options import ModelOptions
@@ -25,6 +26,15 @@ class NoOptions:
         pass
 
 
+@dataclass(frozen=True, kw_only=True)
+class Layerwise(NoOptions):
+    dslp: bool = False  # every decoder layer predicts the words, and the next reads them
+
+
+def is_layerwise(options: Any) -> bool:
+    return isinstance(options, Layerwise) and options.dslp
+
+
 class Component:
     """A network, an objective or a search."""
 
@@ -37,6 +47,8 @@ class Component:
 
 
 class Network(Component, nn.Module):
+    first_output: ClassVar[int] = FIRST_WORD  # the lowest id that a position may predict
+
     def __init__(self, shape: ModelOptions, options: Any, vocabulary_size: int) -> None:
         super().__init__()
         self.shape, self.options = shape, options
@@ -46,7 +58,12 @@ class Network(Component, nn.Module):
         self.decoder = self.build_decoder()
 
     def build_decoder(self) -> Decoder:
-        return Decoder(self.shape, self.noise, length_limit(self.shape.max_length))
+        return self.parallel_decoder(length_limit(self.shape.max_length))
+
+    def parallel_decoder(self, length: int) -> Decoder:
+        if not is_layerwise(self.options):
+            return Decoder(self.shape, self.noise, length)
+        return LayerwiseDecoder(self.shape, self.noise, length, self.embedding, self.first_output)
 
     def encode(self, source: Tensor) -> Memory:  # [batch, source]
         source = source if self.shape.source_bos else source[:, 1:]

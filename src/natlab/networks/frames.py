@@ -12,6 +12,8 @@ from natlab.parts.transformer import Memory
 class Frames(Upsampled):
     """The first and last positions hold BOS and EOS; the frames are those between."""
 
+    first_output = BLANK
+
     def fits(self, source: np.ndarray, target: np.ndarray, repeats: np.ndarray) -> np.ndarray:
         return self.options.upsample * source >= target + repeats
 

@@ -22,7 +22,7 @@ class Upsampling(NoOptions):
 
 class Upsampled(Network):
     def build_decoder(self) -> Decoder:
-        return Decoder(self.shape, self.noise, self.options.upsample * self.shape.max_length)
+        return self.parallel_decoder(self.options.upsample * self.shape.max_length)
 
     def masks(self, source: Tensor) -> tuple[Tensor, Tensor]:
         """[batch, source] -> the input, [batch, upsample * source], and its lengths, [batch]."""

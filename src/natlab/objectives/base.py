@@ -2,6 +2,7 @@
 
 from typing import Generic, NamedTuple, TypeVar
 
+import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
@@ -46,3 +47,8 @@ class Objective(Component, Generic[N]):
     def scheduled(self, network: N) -> bool:
         """Whether it reads `batch.progress`. If not, a longer training can continue a shorter."""
         return False
+
+
+def layer_mean(losses: list[Tensor]) -> Tensor:
+    """Over the layers that predict: the last alone, or with DSLP all of them."""
+    return losses[0] if len(losses) == 1 else torch.stack(losses).mean(0)

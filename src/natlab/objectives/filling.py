@@ -8,7 +8,8 @@ from torch import Tensor
 from natlab.data.vocabulary import MASK, PAD
 from natlab.networks.base import Network
 from natlab.networks.parallel import Parallel
-from natlab.objectives.base import Batch, Objective, Terms
+from natlab.objectives.base import Batch, Objective, Terms, layer_mean
+from natlab.objectives.mixing import mixes, some_truth
 from natlab.ops.select import lowest
 from natlab.ops.shapes import interior
 from natlab.parts.transformer import Memory
@@ -50,9 +51,11 @@ class FillAll(Objective[Parallel]):
     def __call__(self, network: Parallel, batch: Batch) -> Terms:
         memory = network.encode(batch.source)
         inputs, scored = self.inputs(network, batch, memory)
-        hidden = network.decoder.parallel(inputs, batch.target != PAD, memory)
-        tokens = batch.token_mean(self.losses(network, batch, hidden, scored), scored)
-        return with_length(network, batch, memory, tokens)
+        truth = some_truth(network, batch.target, scored) if mixes(network) else None
+        scored = scored if truth is None else scored & (truth == PAD)
+        layers = network.decoder.predictions(inputs, batch.target != PAD, memory, truth=truth)
+        losses = layer_mean([self.losses(network, batch, hidden, scored) for hidden in layers])
+        return with_length(network, batch, memory, batch.token_mean(losses, scored))
 
 
 class FillSome(FillAll):

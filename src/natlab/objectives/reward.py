@@ -8,6 +8,7 @@ from torch import Tensor
 
 from natlab.data.vocabulary import MASK
 from natlab.errors import at_most
+from natlab.networks.base import Layerwise
 from natlab.networks.parallel import MaskOptions, Parallel
 from natlab.objectives.base import Batch, Objective, Terms
 from natlab.ops.gleu import gleu
@@ -19,7 +20,7 @@ from natlab.parts.transformer import Memory
 
 
 @dataclass(frozen=True, kw_only=True)
-class RewardOptions(MaskOptions):
+class RewardOptions(MaskOptions, Layerwise):
     length_weight: float = 1.0
     samples: int = 40
     length_window: int = 5  # sampled lengths stay this near the true one

@@ -22,6 +22,7 @@ class Context:
     memory_bias: Tensor | None = None  # [sources, 1, 1, source]
     recall: Callable[[Tensor], Tensor] | None = None  # self-attention with a cache, in its place
     rotate: Callable[[Tensor], Tensor] | None = None  # gives queries and keys rotary positions
+    between: Callable[[Tensor], Tensor] | None = None  # changes the states from layer to layer
     positions: Tensor | None = None  # [time, dim], for positional attention
     alignments: list[Tensor] | None = None  # collects cross-attention, [sources, time, source]
 

@@ -20,7 +20,7 @@ from natlab.parts.attention import as_bias
 from natlab.parts.copy import stretched
 from natlab.parts.embedding import Positions
 from natlab.parts.history import attend_to_cache, own_history, recall
-from natlab.parts.layer import Context, CrossAttention, Layer
+from natlab.parts.layer import Context, CrossAttention, FeedForward, Layer
 from natlab.parts.noise import Noise
 from natlab.parts.options import ModelOptions
 
@@ -82,6 +82,9 @@ class Stack(nn.Module):
             states, normed = add_and_normalise(
                 states, update, *dropout, norm.weight, norm.bias, norm.eps
             )
+            if context.between and isinstance(block, FeedForward) and block is not blocks[-1][0]:
+                states = context.between(states if pre_norm else normed)
+                normed = norm(states) if pre_norm else states
         return normed
 
 
@@ -123,9 +126,10 @@ class Decoder(Stack):
         source_keys: Keys | None = None,
         alignments: list[Tensor] | None = None,  # receives each layer's cross-attention
         places: Tensor | None = None,  # broadcasts to [rows, time]; None counts from 0
+        between: Callable[[Tensor], Tensor] | None = None,  # as in `Context`
     ) -> Tensor:  # [rows, time, dim]
         states, context = self._placed(inputs, places)
-        context.alignments = alignments
+        context.alignments, context.between = alignments, between
         if visible is None and (shapes.is_dynamic(inputs) or is_exporting()):
             visible = causal(inputs.shape[1], inputs.device)
         if visible is not None:
@@ -140,10 +144,24 @@ class Decoder(Stack):
         source_keys: Keys | None = None,
     ) -> Tensor:  # [rows, time, dim]
         """One pass in which every position sees every other."""
+        return self(self._with_source(inputs, real, memory), real[:, None], memory, source_keys)
+
+    def predictions(
+        self,
+        inputs: Tensor,
+        real: Tensor,
+        memory: Memory,
+        source_keys: Keys | None = None,
+        truth: Tensor | None = None,  # [rows, time] ids that replace a layer's guesses, or PAD
+    ) -> list[Tensor]:
+        """As `parallel`, with the states of each layer that predicts words. Here the last does."""
+        return [self.parallel(inputs, real, memory, source_keys)]
+
+    def _with_source(self, inputs: Tensor, real: Tensor, memory: Memory) -> Tensor:
         if self.shape.source_inputs:
             lengths = real.sum(1).view(memory.real.shape[0], -1)
             inputs = inputs + stretched(*memory, lengths, real.shape[1]).flatten(0, 1)
-        return self(inputs, real[:, None], memory, source_keys)
+        return inputs
 
     def step(
         self,
