@@ -16,7 +16,7 @@ from natlab.engine.decode import Searcher
 from natlab.engine.device import DTYPES, open_runtime, precision_of, ready
 from natlab.engine.options import TrainingOptions
 from natlab.engine.train import Trainer, Training
-from natlab.methods import find_method
+from natlab.methods import find_method, parents_for
 from natlab.methods.at import At
 from natlab.methods.base import Blueprint, Method
 
@@ -42,7 +42,8 @@ def measure(job: Job) -> Turns:
 
 
 def _blueprint(method: type[Method], job: Job) -> Blueprint:
-    parents = {role: _blueprint(kind, job) for role, kind in method.needs.items()}
+    kinds = {role: find_method(parents_for(method, role)[0]) for role in method.needs}
+    parents = {role: _blueprint(kind, job) for role, kind in kinds.items()}
     if "prefix" in parents:  # ARF-NAT's AT is shallow
         shallow = replace(parents["prefix"].shape, decoder_layers=1)
         parents["prefix"] = replace(parents["prefix"], shape=shallow)

@@ -10,7 +10,7 @@ from natlab.engine.decode import Searcher
 from natlab.engine.device import Runtime, ready
 from natlab.engine.options import TrainingOptions
 from natlab.engine.train import Trainer, Training
-from natlab.methods import built_in, find_method
+from natlab.methods import built_in, find_method, parents_for
 from natlab.methods.base import Assembly, Batch, Blueprint
 from natlab.parts.options import ModelOptions
 
@@ -21,16 +21,14 @@ SHAPE |= {"dropout": 0.0, "max_length": 24}
 MODERN = {"positions": "rotary", "source_inputs": True}
 SMALL = {name: {"upsample": 3} for name in ("dat", "dat_star", "fa_dat")}
 SMALL |= {"arf": {"k": 3}, "mgmo": {"samples": 6, "length_window": 2}}
+SMALL |= {"crf": {"choices": 3}}
 TRAINED = [name for name in built_in() if not issubclass(find_method(name), Assembly)]
 
 
 def parents_of(name):
     """By role, the first built-in method that will do."""
-    needs = find_method(name).needs.items()
-    order = sorted(built_in(), key=lambda other: other != "dat")
-    return {
-        role: next(n for n in order if issubclass(find_method(n), kind)) for role, kind in needs
-    }
+    method = find_method(name)
+    return {role: min(parents_for(method, role), key=lambda n: n != "dat") for role in method.needs}
 
 
 def blueprint(name, shape=None, vocabulary=VOCABULARY, parents=None, modern=False, **options):

@@ -20,6 +20,8 @@ from natlab.methods import built_in
 FORMS = [(name, {}) for name in tiny.TRAINED] + [
     ("nat", {"inputs": "uniform_copy"}),
     ("glat", {"inputs": "soft_copy"}),
+    *((name, {"dslp": True}) for name in ("glat", "ctc")),
+    ("fertility", {"modern": True}),
     *((name, {"modern": True}) for name in ("at", "glat", "cmlm", "ctc", "dat")),
     ("arf", {"fusion": "atten", "hidden_weight": 0.1, "leak_free": True}),
     ("arf", {"fusion": "merge", "inputs": "embeddings", "positional_attention": False}),
@@ -29,6 +31,7 @@ SEARCHES = [(name, options, {}) for name, options in FORMS] + [
     ("at", {"modern": True}, {"beam": 1}),
     ("nat", {}, {"length_beam": 1, "merge_repeats": True}),
     ("ctc", {}, {"beam": 3}),
+    ("fertility", {}, {"fertilities": "argmax", "candidates": 3}),
     ("cmlm", {}, {"iterations": 3, "length_beam": 2}),
     ("arf", {"k": 40}, {"bypass": True}),
     ("arf", {"k": 0}, {}),
@@ -41,6 +44,9 @@ SEARCHES = [(name, options, {}) for name, options in FORMS] + [
 ]
 every_form = pytest.mark.parametrize("name, options", FORMS, ids=str)
 every_search = pytest.mark.parametrize("name, options, decode", SEARCHES, ids=str)
+# Methods whose costly cases, which train a model or export one, are left to the slow suite.
+SLOW = ["crf", "fertility", "nmla", "oaxe"]
+COSTLY = [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in built_in()]
 
 
 def loss_and_gradient(model, batch):
@@ -99,7 +105,7 @@ def test_output_is_words_whatever_the_batch(name, options, decode, request):
     alone = tiny.translate(model, sources, batch_size=1, **decode)
 
     assert all(FIRST_WORD <= token < tiny.VOCABULARY for row in alone for token in row)
-    assert all(alone) or name == "ctc"
+    assert all(alone) or name in ("ctc", "nmla")
     assert tiny.translate(model, sources, batch_size=7, **decode) == alone
     request.getfixturevalue("fixed_shapes")
     assert tiny.translate(model, sources, batch_size=64, **decode) == alone
@@ -112,7 +118,7 @@ def test_nothing_is_read_back_to_the_host(name, options, decode):
     model = model.float().to("meta")
     batch = tiny.batch([([7], [8, 9]), ([7, 8], [9])])
     batch = type(batch)(*(part.to("meta") for part in batch))
-    if not decode:
+    if not decode and model.loss_is_capturable:
         assert loss_and_gradient(model.train(), batch)[0]["loss"].shape == ()
     with torch.no_grad():
         state = model.eval().start(batch.source, model.Decode(**decode))
@@ -170,7 +176,8 @@ def test_captured_and_eager_training_agree(name, captured, tmp_path, fixed_shape
             trainer.update()
         losses.append(torch.stack([torch.stack(list(row.values())) for row in trainer.recent]))
     assert_close(losses[1], losses[0], rtol=2e-3, atol=2e-3)
-    assert_replayed(graphs)
+    if trainer.master.loss_is_capturable:
+        assert_replayed(graphs)
 
 
 @pytest.mark.parametrize("captured", RUNTIMES)
@@ -223,7 +230,7 @@ def memorised(tmp_path_factory):
     return train
 
 
-@pytest.mark.parametrize("name", built_in())
+@pytest.mark.parametrize("name", COSTLY)
 def test_memorises_32_pairs(name, memorised):
     sources, targets = zip(*tiny.pairs(32), strict=True)
     # A wrong length can score well by its mean, so the length predictor decides alone.
@@ -231,7 +238,7 @@ def test_memorises_32_pairs(name, memorised):
     assert tiny.translate(memorised(name), sources, **one_length) == list(targets)
 
 
-@pytest.mark.parametrize("name", built_in())
+@pytest.mark.parametrize("name", COSTLY)
 def test_survives_saving_and_loading(name, memorised, codec, tmp_path):
     save_model(tmp_path / "model", memorised(name), codec, {})
     loaded, sources = load_model(tmp_path / "model"), tiny.sentences(20, seed=5)
@@ -240,7 +247,7 @@ def test_survives_saving_and_loading(name, memorised, codec, tmp_path):
 
 
 @pytest.mark.parametrize("captured", RUNTIMES)
-@pytest.mark.parametrize("name", built_in())
+@pytest.mark.parametrize("name", COSTLY)
 def test_a_gpu_search_gives_the_cpu_translations(name, captured, memorised, request):
     """In the precisions that reach Triton and fused attention, which float64 does not."""
     runtime, sources = captured(), [source for source, _ in tiny.pairs(32)]
@@ -254,7 +261,7 @@ def test_a_gpu_search_gives_the_cpu_translations(name, captured, memorised, requ
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
-@pytest.mark.parametrize("name", built_in())
+@pytest.mark.parametrize("name", COSTLY)
 def test_prepared_weights_give_the_plain_translations(name, precision, memorised):
     sources = [source for source, _ in tiny.pairs(32)] + tiny.sentences(30 * (precision == "fp32"))
     plain, model = memorised(name), ready(deepcopy(memorised(name)), precision, tiny.CPU)
@@ -275,7 +282,7 @@ def first_encoder(model):
 
 
 # Each export takes seconds, so the quick suite has every method, but not every form.
-QUICK = [(name, {}, {}) for name in tiny.TRAINED if name not in ("dat_star", "fa_dat")]
+QUICK = [(name, {}, {}) for name in tiny.TRAINED if name not in ("dat_star", "fa_dat", *SLOW)]
 QUICK += [s for s in SEARCHES if s[0] == "rerank" or s[2] in ({"beam": 1}, {"draft_length": 5})]
 
 

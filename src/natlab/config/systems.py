@@ -333,7 +333,7 @@ class Systems:
                     raise SettingError((*key, "parents", role), f"{problem} {remedy}") from None
 
     def _check_parents(self, method: "type[Method]", entry: SystemEntry, key: Key) -> None:
-        from natlab.methods import built_in, find_method
+        from natlab.methods import parents_for
         from natlab.methods.base import Assembly
 
         roles = list(method.needs) if issubclass(method, Assembly) else ["init", *method.needs]
@@ -345,10 +345,10 @@ class Systems:
             if parent not in self.networks:
                 problem = f"'{parent}' is a pretrained model. It can teach, through distil_from."
                 raise SettingError((*key, role), problem)
-        for role, kind in method.needs.items():
+        for role in method.needs:
             parent = entry.parents.get(role, "")
-            if not (parent and issubclass(self.networks[parent].method, kind)):
-                wanted = " or ".join(n for n in built_in() if issubclass(find_method(n), kind))
+            if not (parent and method.accepts(role, self.networks[parent].method)):
+                wanted = " or ".join(parents_for(method, role))
                 problem = (
                     f"{entry.method} needs `parents: {{{role}: S}}`, with S a {wanted} system."
                 )

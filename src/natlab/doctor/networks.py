@@ -10,6 +10,7 @@ from torch import Tensor
 from natlab.data.vocabulary import EOS, PAD
 from natlab.methods.at import At
 from natlab.methods.base import Blueprint, Method, State
+from natlab.networks.fertile import Fertile
 from natlab.parts.embedding import Embedding
 from natlab.parts.length import CLASSES, LengthPredictor
 from natlab.parts.options import ModelOptions
@@ -47,6 +48,8 @@ def with_forced_lengths(blueprint: Blueprint) -> Method:
         if isinstance(module, LengthPredictor):
             offsets = (torch.arange(CLASSES) - CLASSES // 2).abs()
             module.classifier.bias.copy_(-100 * offsets.clamp_max(30))  # well within fp16
+        if isinstance(module, Fertile):
+            module.fertility.bias.fill_(-100)[1] = 0
         if isinstance(module, Embedding):
             module.weight[EOS] = 0  # an average score, so a beam ends only at its limit
     return model

@@ -22,7 +22,7 @@ from natlab.engine.options import TrainingOptions
 from natlab.engine.team import Team
 from natlab.engine.tensors import load_tensors, save_tensors
 from natlab.engine.train import Trainer, Training
-from natlab.methods import built_in, find_method
+from natlab.methods import built_in, find_method, parents_for
 from natlab.methods.base import Assembly, Blueprint, Method
 from natlab.ops.shapes import fixed_shapes
 
@@ -63,10 +63,8 @@ def trains(name: str) -> bool:
 
 def _parents(name: str) -> dict[str, str]:
     """By role, the first method that will do."""
-    return {
-        role: next(other for other in built_in() if issubclass(find_method(other), kind))
-        for role, kind in find_method(name).needs.items()
-    }
+    method = find_method(name)
+    return {role: parents_for(method, role)[0] for role in method.needs}
 
 
 def parents_first() -> list[str]:

@@ -30,3 +30,8 @@ def find_method(name: str) -> type[Method]:
     if len(found) != 1:
         raise UserError(f"{name} must define one subclass of Method; it defines {len(found)}.")
     return found[0]
+
+
+def parents_for(method: type[Method], role: str) -> list[str]:
+    """The built-in methods that can be its parent in this role."""
+    return [name for name in built_in() if method.accepts(role, find_method(name))]

@@ -79,6 +79,10 @@ class Method(Network):
             cls.scheduled = True
 
     @classmethod
+    def accepts(cls, role: str, parent: "type[Method]") -> bool:
+        return issubclass(parent, cls.needs[role])
+
+    @classmethod
     def check(cls, blueprint: Blueprint) -> None:
         """Raise ValueError for settings that do not go together. It runs before any job."""
         for role, parent in blueprint.parents.items():
