@@ -23,6 +23,8 @@ FORMS = [(name, {}) for name in tiny.TRAINED] + [
     *((name, {"dslp": True}) for name in ("glat", "ctc")),
     ("fertility", {"modern": True}),
     *((name, {"modern": True}) for name in ("at", "glat", "cmlm", "ctc", "dat")),
+    ("heads", {"modern": True, "joint": True, "pieces": 16}),
+    ("blocks", {"modern": True, "block": 3}),
     ("arf", {"fusion": "atten", "hidden_weight": 0.1, "leak_free": True}),
     ("arf", {"fusion": "merge", "inputs": "embeddings", "positional_attention": False}),
 ]
@@ -45,7 +47,7 @@ SEARCHES = [(name, options, {}) for name, options in FORMS] + [
 every_form = pytest.mark.parametrize("name, options", FORMS, ids=str)
 every_search = pytest.mark.parametrize("name, options, decode", SEARCHES, ids=str)
 # Methods whose costly cases, which train a model or export one, are left to the slow suite.
-SLOW = ["crf", "fertility", "nmla", "oaxe"]
+SLOW = ["blocks", "crf", "fertility", "heads", "nmla", "oaxe"]
 COSTLY = [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in built_in()]
 
 

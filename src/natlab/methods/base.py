@@ -181,9 +181,11 @@ class Assembly(Method):
             self.get_submodule(role).load_state_dict(parent.state_dict())
 
 
-def check_as_parent(blueprint: Blueprint, options: tuple[str, ...] = ()) -> None:
-    """For a method that tunes its `init` parent, and so needs its shape and these options."""
-    parent = blueprint.parents["init"]
+def check_as_parent(
+    blueprint: Blueprint, options: tuple[str, ...] = (), role: str = "init"
+) -> None:
+    """For a method that tunes a parent, and so needs its shape and these options."""
+    parent = blueprint.parents[role]
     if is_layerwise(blueprint.options) != (dslp := is_layerwise(parent.options)):
         raise ValueError(f"options.dslp must be {dslp}, as in the parent that it tunes")
     shape = [name for name in vars(parent.shape) if name not in ("dropout", "init", *FITTED)]

@@ -1,0 +1,33 @@
+"""A small recurrent decoder that guesses how an AT will go on."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from natlab.parts.dense import Linear
+from natlab.parts.layer import Context, Layer, initialise
+from natlab.parts.options import ModelOptions
+
+
+class DraftHead(nn.Module):
+    """From a state and the token that it predicted, to the next state. It has no cache: all that
+    it knows of earlier tokens is in the state. Its stack is pre-norm, whatever the AT's is."""
+
+    def __init__(self, shape: ModelOptions, ffn: int, pieces: int) -> None:
+        super().__init__()
+        self.layer = Layer(replace(shape, ffn=ffn), cross=True)
+        del self.layer["attention"]
+        self.layer["join"] = initialise(Linear(2 * shape.dim, shape.dim), shape)
+        self.norm = nn.LayerNorm(shape.dim)
+        self.output = initialise(Linear(shape.dim, pieces, bias=False), shape)
+
+    def read(self, source: Tensor) -> tuple[Tensor, ...]:  # [batch, source, dim] -> keys, values
+        return self.layer.get_submodule("cross.memory").split(source)  # type: ignore[operator]
+
+    def forward(self, states: Tensor, embedded: Tensor, context: Context) -> Tensor:
+        """All are [batch, time, dim], and the positions have nothing to do with each other."""
+        states = self.layer["join"](torch.cat([states, embedded], -1))
+        for block in (self.layer["cross"], self.layer["feed_forward"]):
+            states = states + block(block.get_submodule("norm")(states), context)
+        return self.norm(states)
