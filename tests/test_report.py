@@ -195,7 +195,8 @@ def test_a_card_says_where_a_system_came_from(page, results):
         "broken"
     )
     assert (
-        page.card("at")["Data"] == "raw, 300 pairs" and "10 updates" in page.card("at")["Training"]
+        page.card("at")["Data"] == "raw, 300 pairs"
+        and "10 updates in" in page.card("at")["Training"]
     )
     trials = page.rows("trials-of-system:tuned")
     assert list(trials) == ["0.5", "1.5"]
@@ -243,7 +244,7 @@ def test_one_system_is_followed_through_every_plot(page):
     assert {system for system, opacity in marked if opacity == "1"} == {"dat"}
     for plot in [
         "quality-against-speed",
-        "validation-bleu",
+        "validation-bleu-against-training-time",
         "training-loss",
         "loss-in-chrf-on-test",
     ]:

@@ -50,10 +50,11 @@ def _checkpoints(events: list[Event]) -> Parts:
 def _cost(events: list[Event], tried: bool) -> Parts:
     if not events:
         return []
-    start, last = events[0], [{}, *select(events, "validation"), *select(events, "finished")][-1]
+    start, timed = events[0], select(events, "validation") + select(events, "finished")
     text = f"{start['parameters']:,} weights, {events[-1]['update']:,} updates"
-    text += f" in {duration(last['seconds'])}" if "seconds" in last else ""
-    text += f" ({duration(last['cpu_seconds'])} of CPU time)" if "cpu_seconds" in last else ""
+    if timed and all("seconds" in event for event in timed):  # older journals have no times
+        wall, cpu = (duration(timed[-1][key]) for key in ("seconds", "cpu_seconds"))
+        text += f" in {wall} ({cpu} of CPU time)"
     return [f"{text} on {start['device']}" + ", for the chosen trial alone" * tried]
 
 

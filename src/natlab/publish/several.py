@@ -1,6 +1,7 @@
 """One report over several studies, such as the directions of a language pair."""
 
 from collections.abc import Iterator
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,7 +81,9 @@ def _tables(studies: Studies, columns: list[Column]) -> Blocks:
 
 def _curves(studies: Studies, plotter: Plotter) -> Blocks:
     """A system has one colour, and a study one kind of line."""
-    trained = {label: training.first_seeds(results) for label, results in studies.items()}
+    # Labels take their room from the plot, so the words that all of them start with are left out.
+    start = "".join(commonprefix(list(studies)).rpartition("-")[:2])  # noqa: RUF071 (no paths)
+    trained = {k.removeprefix(start): training.first_seeds(one) for k, one in studies.items()}
     journals = {
         plotter.alias(f"{system} ({label})", system, number): events
         for number, (label, own) in enumerate(trained.items())
