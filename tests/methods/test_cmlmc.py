@@ -37,7 +37,7 @@ def test_a_share_of_the_shown_words_is_replaced_by_a_first_pass_and_scored():
     (first, blank, mixed), (masked, replaced) = drafts, scored
     shown = first >= FIRST_WORD
     assert masked.equal(first == MASK) and (blank == MASK).equal(shown | masked)
-    assert not (replaced & ~shown).any() and replaced.sum(1).equal(shown.sum(1) * 3 // 10)
+    assert not (replaced & ~shown).any() and replaced.sum(1).equal((shown.sum(1) * 3 + 9) // 10)
     logits = tiny.logits(model, read(blank, model.encode(batch.source)))[..., model.embedding.words]
     assert mixed.equal((logits.argmax(-1) + FIRST_WORD).where(replaced, first))
 

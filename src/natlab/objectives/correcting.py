@@ -34,7 +34,8 @@ class FillAndCorrect(Objective[Parallel]):
 
         words = interior(batch.lengths, draft.shape[1])
         shown = words & ~masked
-        count = (shown.sum(1).double() * network.options.replaced + 1e-9).long()
+        # Rounded up: the search rewrites the shown words of short sentences too.
+        count = (shown.sum(1).double() * network.options.replaced - 1e-9).ceil().long()
         replaced = lowest(network.noise.uniform("replace", shown.shape), shown, count)
         with torch.no_grad():
             hidden = network.read(draft.masked_fill(words, MASK), memory, keys)
