@@ -20,6 +20,8 @@ from natlab.methods import built_in
 FORMS = [(name, {}) for name in tiny.TRAINED] + [
     ("nat", {"inputs": "uniform_copy"}),
     ("glat", {"inputs": "soft_copy"}),
+    ("levenshtein", {"modern": True, "length_weight": 0.1}),
+    ("cmlmc", {"modern": True}),
     *((name, {"dslp": True}) for name in ("glat", "ctc")),
     ("fertility", {"modern": True}),
     *((name, {"modern": True}) for name in ("at", "glat", "cmlm", "ctc", "dat")),
@@ -37,6 +39,7 @@ SEARCHES = [(name, options, {}) for name, options in FORMS] + [
     ("cmlm", {}, {"iterations": 3, "length_beam": 2}),
     ("arf", {"k": 40}, {"bypass": True}),
     ("arf", {"k": 0}, {}),
+    ("diffusion", {"modern": True}, {"remask": "fallen", "iterations": 4}),
     *(("dat", {}, {"search": s}) for s in ("greedy", "viterbi", "joint_viterbi")),
     ("dat", {}, {"search": "beam", "beam": 4, "save_graph": True}),
     ("dat", {}, {"search": "beam", "beam": 4, "repeat_penalty": 2.0}),
@@ -48,6 +51,7 @@ every_form = pytest.mark.parametrize("name, options", FORMS, ids=str)
 every_search = pytest.mark.parametrize("name, options, decode", SEARCHES, ids=str)
 # Methods whose costly cases, which train a model or export one, are left to the slow suite.
 SLOW = ["blocks", "crf", "fertility", "heads", "nmla", "oaxe"]
+SLOW += ["cmlmc", "diffusion", "insertion", "iterative", "levenshtein"]
 COSTLY = [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in built_in()]
 
 

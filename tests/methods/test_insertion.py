@@ -15,7 +15,7 @@ from natlab.objectives.filling import some_words
 def test_each_gap_is_scored_on_the_words_that_it_lacks(tau):
     model, losses, sizes = tiny.model("insertion", tau=tau), [], set()
     batch = tiny.batch([*tiny.pairs(12), ([7], [8, 8, 9, 8, 8, 8, 9])])
-    for source, target, dropped in zip(*batch[:2], some_words(model, batch), strict=True):
+    for source, target, dropped in zip(*batch[:2], some_words(model, batch, 0), strict=True):
         kept = (~dropped & (target != PAD)).nonzero()[:, 0]
         hidden = model.read(target[None, kept], model.encode(source[None]))[0]
         gaps = model.joiner(torch.cat([hidden[:-1], hidden[1:]], 1))

@@ -91,7 +91,7 @@ def test_the_loss_is_three_cross_entropies():
     model, target = tiny.model("levenshtein"), [A, B, C, C + 1, C + 2]
     model.noise.key += 3
     batch = tiny.batch([([A, B], target)])
-    memory, dropped = model.encode(batch.source), some_words(model, batch)[0]
+    memory, dropped = model.encode(batch.source), some_words(model, batch, 0)[0]
     assert 0 < dropped.sum() < len(target)
     whole, kept = batch.target[0], (~dropped).nonzero()[:, 0]
 

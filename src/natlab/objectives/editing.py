@@ -1,4 +1,5 @@
-"""Restoring a target from which random words were dropped."""
+"""Restoring a target from which random words were dropped. Sometimes none is: a model that has
+never seen a whole sentence does not know when to stop."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -59,7 +60,7 @@ class ImitateEdits(Objective[Editor]):
 
     def __call__(self, network: Editor, batch: Batch) -> Terms:
         memory = network.encode(batch.source)
-        keys, dropped = network.decoder.read(memory), some_words(network, batch)
+        keys, dropped = network.decoder.read(memory), some_words(network, batch, fewest=0)
 
         gaps = Gaps.of(batch.target, dropped)
         logits = network.insertions(network.read(gaps.draft, memory, keys))
@@ -95,7 +96,7 @@ class FillGaps(Objective[Inserter]):
     """Each gap predicts the words that it lacks, or BLANK. It needs `Middling` options."""
 
     def __call__(self, network: Inserter, batch: Batch) -> Terms:
-        gaps = Gaps.of(batch.target, some_words(network, batch))
+        gaps = Gaps.of(batch.target, some_words(network, batch, fewest=0))
         hidden = network.gaps(network.read(gaps.draft, network.encode(batch.source)))
         choices = F.pad(batch.target[:, 1:], (1, 0), value=BLANK)  # in the place of BOS
         choices = choices[:, None].repeat(1, choices.shape[1], 1)

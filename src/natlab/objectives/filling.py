@@ -29,10 +29,11 @@ def with_length(network: Parallel, batch: Batch, memory: Memory, tokens: Tensor)
     return {"loss": total, "token_loss": tokens, "length_loss": length}
 
 
-def some_words(network: Network, batch: Batch) -> Tensor:  # [batch, time]
-    """From one word of each target to all, each count as often as any other."""
+def some_words(network: Network, batch: Batch, fewest: int = 1) -> Tensor:  # [batch, time]
+    """From `fewest` words of each target to all, each count as often as any other."""
     words = interior(batch.lengths, batch.target.shape[1])
-    count = (network.noise.uniform("count", (len(words),)) * words.sum(1)).long() + 1
+    counts = words.sum(1) + 1 - fewest
+    count = (network.noise.uniform("count", (len(words),)) * counts).long() + fewest
     return lowest(network.noise.uniform("mask", words.shape), words, count)
 
 
