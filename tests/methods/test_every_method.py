@@ -226,6 +226,8 @@ def memorised(tmp_path_factory):
                 options = {"updates": 60, "lr": 5e-4, "warmup": 0}
             if name == "arf":  # its length predictor cannot shape the frozen encoder
                 options |= {"updates": 400, "lr": 3e-2}
+            if name in ("insertion", "levenshtein"):  # they see each draft of a target rarely
+                options |= {"updates": 800}
             options |= {"batch_tokens": 300, "schedule": "linear", "average": 1}
             plan, folder = tiny.blueprint(name), tmp_path_factory.mktemp(name)
             trained[name] = tiny.trainer(
