@@ -1,5 +1,6 @@
 """fairseq, through its own trainer and generators. This runs in the peers' environment."""
 
+import os
 import time
 import warnings
 from contextlib import redirect_stdout
@@ -19,7 +20,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.job import Job, Pass, Turns, time_job
 from natlab.data import vocabulary as ours
-from natlab.engine.device import DTYPES, open_runtime
+from natlab.engine.device import DTYPES, KERNEL_CACHES, open_runtime
+
+# natlab keeps few kernels, to save memory. The peer keeps them all, which is the faster way.
+os.environ.update(dict.fromkeys(KERNEL_CACHES, "16384"))
 
 BOS, PAD, EOS, SPECIALS = 0, 1, 2, 4
 EDITING = "--task translation_lev --criterion nat_loss"

@@ -129,7 +129,7 @@ assert facts() == before, [(a, b) for a, b in zip(facts(), before) if a != b]
 
 
 @pytest.mark.parametrize(
-    "shape", [None, {"norm": "post", "activation": "gelu", "positions": "learned"}]
+    "shape", [None, tiny.MODERN, {"norm": "post", "activation": "gelu", "positions": "learned"}]
 )
 def test_ctranslate2_gives_the_same_greedy_output(saved, half_trained, export, tmp_path, shape):
     folder = saved(tiny.restless("at", tiny.VOCABULARY, shape) if shape else half_trained)

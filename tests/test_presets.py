@@ -56,3 +56,15 @@ def test_results_from_before_presets_name_the_line_that_keeps_them(tmp_path, mon
 def test_an_unknown_preset_is_refused(preset):
     with pytest.raises(UserError, match="preset: input should be 'modern' or 'classic'"):
         study(preset=preset)
+
+
+def test_the_rate_follows_the_width_unless_it_is_given():
+    def rate(**settings):
+        text = {"synthetic": 5}
+        given = {"train": text, "valid": text, "tests": {"test": text}}
+        return (
+            study(**given, systems={"at": {"method": "at"}}, **settings).recipes["at"].training.lr
+        )
+
+    assert (rate(), rate(model={"dim": 128}), rate(training={"lr": 1e-3})) == (3.5e-3, 7e-3, 1e-3)
+    assert rate(preset="classic") == rate(training={"optimiser": "adamw"}) == 5e-4

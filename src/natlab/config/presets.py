@@ -17,6 +17,21 @@ PRESETS: dict[str, dict[str, Any]] = {
             "max_ratio": "auto",
             "max_dropped": 0.5,
         },
+        "model": {"positions": "rotary", "source_inputs": True},
+        "training": {
+            "optimiser": "muon",
+            "schedule": "hold_sqrt",
+            "warmup": 40,
+            "ema": True,
+            "beta2": 0.95,
+            "weight_decay": 0.1,
+        },
     },
     "classic": {},
 }
+
+
+def muon_rate(dim: int) -> float:
+    """The default `lr` with Muon. Its step's norm grows as the root of the width, and this takes
+    that out, so that a layer of any width changes by as much in an update."""
+    return float(f"{7e-3 * (128 / dim) ** 0.5:.2g}")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from natlab.config import tuning
 from natlab.config.edges import edges, in_order, twins
 from natlab.config.evaluations import known
+from natlab.config.presets import muon_rate
 from natlab.config.pretrained import Pretrained, pretrained_of
 from natlab.config.schema import (
     MAX_SYSTEMS,
@@ -276,7 +277,10 @@ class Systems:
         def layered(kind: type, section: str, **inherited: Any) -> Any:
             shared, own = getattr(self.study, section) or {}, getattr(entry, section) or {}
             recipe = method.recipe.get(section, {})
-            return checked(kind, {**shared, **recipe, **inherited, **own}, (*key, section))
+            values = {**shared, **recipe, **inherited, **own}
+            if values.get("optimiser") == "muon" and kind is TrainingOptions:
+                values.setdefault("lr", muon_rate(network.shape.dim))
+            return checked(kind, values, (*key, section))
 
         start = parents.get("init")
         inherited = {name: getattr(start.shape, name) for name in INHERITED} if start else {}

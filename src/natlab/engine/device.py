@@ -26,6 +26,7 @@ from natlab.parts.embedding import Embedding
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 FP16_PEAK = torch.finfo(torch.float16).max / 16  # other sentences may give larger values
 CAPTURED, PLAIN = "CUDA graphs", "PyTorch"
+KERNEL_CACHES = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"
 OTHER_BUILD = (
     "A build for CUDA 13 needs NVIDIA's driver 580 or later, and a card newer than the V100. "
     "For an older driver or card, install the build for CUDA 12.6: pip install "
@@ -194,12 +195,15 @@ def open_runtime(name: str = "auto", capture: bool = True) -> Runtime:
 
 
 def _tune_cpu() -> None:
-    # oneDNN compiles a kernel for each matrix shape, and batches come in thousands of shapes.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
+    # oneDNN compiles a kernel for each matrix shape, and it and PyTorch each keep half a megabyte
+    # for it. Batches come in thousands of shapes, so only those of the last few updates are kept.
+    for name in KERNEL_CACHES:
+        os.environ.setdefault(name, "128")
     torch.set_flush_denormal(True)  # tiny probabilities would otherwise take the slow path
     yield_when_crowded()
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is mapped afresh and faulted in page by page.
-        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
+        libc, trim_threshold, mmap_threshold, fast_bins = ctypes.CDLL(None), -1, -3, 1
         libc.mallopt(trim_threshold, 1 << 30)
         libc.mallopt(mmap_threshold, 1 << 30)
+        libc.mallopt(fast_bins, 0)  # small blocks kept there stop large ones from being joined

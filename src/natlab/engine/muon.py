@@ -4,7 +4,6 @@ near 1, so that rare directions are learnt as quickly as common ones."""
 import torch
 from torch import Tensor
 
-MOMENTUM = 0.95
 STEPS, (LINEAR, CUBIC, QUINTIC) = 5, (3.4445, -4.7750, 2.0315)
 ADAM_SIZE = 0.2  # of each number of a typical AdamW update, so that one rate serves both
 
@@ -26,11 +25,12 @@ def muon_step(
     gradient: Tensor,  # likewise, and finite
     momentum: Tensor,  # likewise
     rate: float,
+    beta: float,
     decay: float,
     taken: Tensor,  # scalar: 1, or 0 to leave the weights and the momentum as they are
     dtype: torch.dtype,
 ) -> None:
-    momentum.lerp_(gradient, (1 - MOMENTUM) * taken)
-    direction = orthogonalised(gradient.lerp_(momentum, MOMENTUM), dtype)
+    momentum.lerp_(gradient, (1 - beta) * taken)
+    direction = orthogonalised(gradient.lerp_(momentum, beta), dtype)
     size = rate * ADAM_SIZE * max(weights.shape[1:]) ** 0.5
     weights.mul_(1 - rate * decay * taken).addcmul_(direction, taken, value=-size)

@@ -7,6 +7,7 @@ from natlab.errors import at_most
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 LONGEST_INTERVAL = 2000  # updates between validations, by default
+HOLD = 1000  # the update until which `hold_sqrt` keeps the full rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +18,9 @@ class TrainingOptions:
     optimiser: Literal["adamw", "muon"] = "adamw"  # Muon takes the layers' matrices alone
     lr: float = 5e-4  # at the end of the warm-up
     warmup: int = 4000
-    schedule: Literal["inverse_sqrt", "linear", "constant"] = "inverse_sqrt"
-    beta1: float = 0.9
+    schedule: Literal["inverse_sqrt", "hold_sqrt", "linear", "constant"] = "inverse_sqrt"
+    ema: bool = False  # the model is a moving average of the weights, over their last tenth or so
+    beta1: float = 0.9  # Muon's momentum too
     beta2: float = 0.98
     weight_decay: float = 0.01
     label_smoothing: float = 0.1
@@ -47,9 +49,10 @@ class TrainingOptions:
             return self.lr * update / self.warmup
         if self.schedule == "linear":
             return self.lr * (self.updates + 1 - update) / (self.updates + 1 - self.warmup)
-        return self.lr * (
-            1 if self.schedule == "constant" else (max(self.warmup, 1) / update) ** 0.5
-        )
+        if self.schedule == "constant":
+            return self.lr
+        falls_from = max(self.warmup, HOLD if self.schedule == "hold_sqrt" else 1)
+        return self.lr * min(falls_from / update, 1) ** 0.5
 
     @property
     def interval(self) -> int:

@@ -231,11 +231,9 @@ class Trainer:
         )
 
     def _validate(self) -> float:
-        self._check_weights()
-        self.model.eval()
-        score = self.training.validate(self.searcher)
-        self.model.train()
-        return score
+        with self.optimiser.validating():
+            self._check_weights()
+            return self.training.validate(self.searcher)
 
     def _check_weights(self) -> None:
         if not self.optimiser.working.isfinite().all():

@@ -12,6 +12,7 @@ from natlab.engine.device import precision_of
 from natlab.engine.translate import ModelTranslator
 from natlab.errors import UserError
 from natlab.methods.at import At
+from natlab.ops.rotary import BASE
 
 SEARCH = ("encode", "_search", "start", "caches", "step", "next_states", "finish")
 BANNED = -1e4  # added to the logit of an id that is never written
@@ -31,7 +32,8 @@ def _fill(spec: Any, block: Any, linears: list[Any], names: list[str]) -> None:
 
 
 def _fill_stack(spec: Any, stack: Any) -> None:
-    spec.position_encodings.encodings = _array(stack.positions.table)
+    if hasattr(spec, "position_encodings"):
+        spec.position_encodings.encodings = _array(stack.positions.table * stack.adds_positions)
     if stack.shape.norm == "pre":
         _fill(spec, stack, [], [])
     for theirs, ours in zip(spec.layer, stack.layers, strict=True):
@@ -53,16 +55,21 @@ def write(translator: ModelTranslator, folder: Path) -> None:
             "Export this model with --to onnx."
         )
     try:
-        from ctranslate2.specs import TransformerSpec, common_spec
+        from ctranslate2.specs import common_spec, transformer_spec
     except ImportError:
         raise UserError("This export needs CTranslate2. Run `pip install ctranslate2`.") from None
 
     shape = model.shape
-    spec = TransformerSpec.from_config(
-        (shape.encoder_layers, shape.decoder_layers),
-        shape.heads,
-        pre_norm=shape.norm == "pre",
-        activation=common_spec.Activation[shape.activation.upper()],
+    both: dict[str, Any] = {
+        "num_heads": shape.heads,
+        "pre_norm": shape.norm == "pre",
+        "activation": common_spec.Activation[shape.activation.upper()],
+    }
+    if shape.positions == "rotary":
+        both |= {"rotary_dim": shape.dim // shape.heads, "rotary_base": BASE}
+    spec = transformer_spec.TransformerSpec(
+        transformer_spec.TransformerEncoderSpec(shape.encoder_layers, **both),
+        transformer_spec.TransformerDecoderSpec(shape.decoder_layers, **both),
     )
     _fill_stack(spec.encoder, model.encoder)
     _fill_stack(spec.decoder, model.decoder)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 Length = TypeVar("Length", int, "Tensor")
 # From an `init` parent, whose weights rely on them.
-INHERITED = ("activation", "positions", "embeddings", "source_bos", "lengths")
+INHERITED = ("activation", "positions", "source_inputs", "embeddings", "source_bos", "lengths")
 FITTED = ("length_offset", "length_slack")
 
 # Training holds 16 bytes for each, and a model is never split over cards.
