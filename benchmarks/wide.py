@@ -9,6 +9,8 @@ LENGTHS = {"short": range(10, 13), "long": range(46, 51)}  # tokens in a source
 SEARCHES = {
     "at": {"-greedy": {"beam": 1}, "-beam": {"beam": 5}},
     "nat": {"-one-length": {"length_beam": 1}, "-five-lengths": {"length_beam": 5}},
+    # Random weights do not say how long these would write, or when they would stop.
+    **{name: {} for name in ("insertion", "iterative", "levenshtein")},
     "ctc": {"-greedy": {"beam": 1}, "-beam": {"beam": 20}},
     "dat": {
         f"-{search}": {"search": search}

@@ -9,6 +9,7 @@ from typing import Any, overload
 
 from natlab.data.codec import Side
 from natlab.engine.device import Runtime, choose_runtime
+from natlab.engine.drafts import edit
 from natlab.engine.options import InferenceOptions
 from natlab.engine.saved import trust
 from natlab.engine.translator import Translator
@@ -20,6 +21,14 @@ from natlab.translators import Loaded, load_folder
 # Exporting takes seconds, which a look at a few sentences should not wait for.
 SENTENCES_BEFORE_COMPILING = 50
 KEPT = 4  # searches that stay ready; each holds a copy of the weights
+
+
+def _lines(text: str | Iterable[str], name: str = "Line") -> list[str]:
+    lines = [text] if isinstance(text, str) else list(text)
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str):
+            raise UserError(f"{name} {number} must be text, not {type(line).__name__}: {line!r}.")
+    return lines
 
 
 class Model:
@@ -37,15 +46,22 @@ class Model:
     def translate(self, text: Iterable[str], batch_size: int = ..., **decode: Any) -> list[str]: ...
 
     def translate(
-        self, text: str | Iterable[str], batch_size: int = 128, **decode: Any
+        self,
+        text: str | Iterable[str],
+        batch_size: int = 128,
+        *,
+        draft: str | Iterable[str] | None = None,
+        **decode: Any,
     ) -> str | list[str]:
-        """A line gives a line, and lines give a list. `decode` holds search options: `beam=1`."""
-        lines = [text] if isinstance(text, str) else list(text)
-        for number, line in enumerate(lines, 1):
-            if not isinstance(line, str):
-                raise UserError(f"Line {number} must be text, not {type(line).__name__}: {line!r}.")
+        """A line gives a line, and lines give a list. `decode` holds search options: `beam=1`.
+        With a `draft` for each line, a method that edits starts from that."""
+        lines = _lines(text)
         with self._lock, self._runtime.borrowed():
-            found = [line.text for line in self.translator(batch_size, decode)(lines)]
+            translator = self.translator(batch_size, decode)
+            if draft is None:
+                found = [line.text for line in translator(lines)]
+            else:
+                found = edit(translator, lines, _lines(draft, "Draft"))
         return found[0] if isinstance(text, str) else found
 
     def translator(self, batch_size: int, decode: Mapping[str, Any], key: Key = ()) -> Translator:

@@ -30,6 +30,13 @@ class Output:
     details: dict[str, Any]
 
 
+def _framed(rows: Sequence[Sequence[int]]) -> np.ndarray:  # [batch, time] with BOS, EOS and PAD
+    ids = np.full((len(rows), max(map(len, rows)) + 2), PAD)
+    for framed, row in zip(ids, rows, strict=True):
+        framed[: len(row) + 2] = [BOS, *row, EOS]
+    return ids
+
+
 class Searcher:
     def __init__(
         self,
@@ -44,8 +51,11 @@ class Searcher:
         self.detailed = True
 
     @torch.no_grad()
-    def __call__(self, sources: Sequence[Sequence[int]]) -> list[Output]:
-        """Translate sources, given without BOS and EOS. The results are in the same order."""
+    def __call__(
+        self, sources: Sequence[Sequence[int]], drafts: Sequence[Sequence[int]] | None = None
+    ) -> list[Output]:
+        """Translate sources, or edit a draft for each; all are given without BOS and EOS. The
+        results are in the same order."""
         self.route.expect(len(sources), self.batch_size)
         outputs: dict[int, Output] = {}
         # Longest first: memory runs out at once or never, and later batches reuse it.
@@ -55,12 +65,11 @@ class Searcher:
             width = len(sources[order[done]]) + 2
             rows = self._most_rows(width)
             batch = order[done : done + self.route.choose(min(rows, len(order)), width)]
-            ids = np.full((len(batch), width), PAD)
-            for row, index in zip(ids, batch, strict=True):
-                row[: len(sources[index]) + 2] = [BOS, *sources[index], EOS]
+            ids = _framed([sources[index] for index in batch])
+            starts = _framed([drafts[index] for index in batch]) if drafts else None
             with suppress(torch.OutOfMemoryError):
                 try:
-                    outputs |= {batch[row]: output for row, output in self._search(ids)}
+                    outputs |= {batch[row]: output for row, output in self._search(ids, starts)}
                 except NotExportable as refusal:  # at a size that the export did not foresee
                     self.route.give_up(refusal)
                 continue
@@ -86,12 +95,15 @@ class Searcher:
     def _rows_for(self, count: int) -> int:
         return bucket(count, 1) if self.runtime.graphs else count
 
-    def _search(self, ids: np.ndarray) -> Iterator[tuple[int, Output]]:
+    def _search(self, ids: np.ndarray, drafts: np.ndarray | None) -> Iterator[tuple[int, Output]]:
         rows = np.arange(len(ids))  # the sentence in each row of the state; spare rows come last
         if self.runtime.graphs:
             ids = to_bucket(ids, min(bucket(len(ids), 4), self._most_rows(ids.shape[1])))
         held = len(ids)
         state = self.route.start(to_device(ids, self.runtime.device))
+        if drafts is not None:
+            given = to_device(to_bucket(drafts, held), self.runtime.device)
+            state = self.model.from_drafts(state, given)
         steps = 0
         while "done" in state:
             done = state["done"].tolist()[: len(rows)]

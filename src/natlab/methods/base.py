@@ -109,6 +109,10 @@ class Method(Network):
     def search_is_capturable(self) -> bool:
         return self.capturable and self._search.capturable
 
+    @property
+    def edits_drafts(self) -> bool:
+        return type(self._search).from_drafts is not Search.from_drafts
+
     def inherit(self, parents: Mapping[str, "Method"]) -> None:
         """Take weights from trained parents. Any method may start from an `init` parent."""
         if "init" in parents:
@@ -122,6 +126,9 @@ class Method(Network):
 
     def step(self, state: State, decode: Any, horizon: int) -> State:
         return self._search.step(self, state, decode, horizon)
+
+    def from_drafts(self, state: State, drafts: Tensor) -> State:
+        return self._search.from_drafts(state, drafts)
 
     def finish(self, state: State, decode: Any) -> list[list[int]]:
         return self._search.finish(self, state, decode)

@@ -27,6 +27,10 @@ class Search(Component, Generic[N]):
         """Keep the state's keys and shapes. `horizon` is at least this step's number, from 1."""
         raise NotImplementedError
 
+    def from_drafts(self, state: State, drafts: Tensor) -> State:
+        """Optional: a started search that will edit these, [batch, time] with BOS and EOS."""
+        raise NotImplementedError
+
     def finish(self, network: N, state: State, decode: Any) -> list[list[int]]:
         """Each sentence's word ids. It runs on the host, and special ids are left out."""
         return [[token for token in row if token >= FIRST_WORD] for row in state["tokens"].tolist()]

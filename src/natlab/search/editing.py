@@ -60,7 +60,6 @@ class Edits(Search[N]):
         return _after(state, self.round(network, state, decode), decode)
 
     def from_drafts(self, state: State, drafts: Tensor) -> State:
-        """A started search that will edit these, [batch, time] with BOS and EOS, instead."""
         spare = max(state["tokens"].shape[1] - drafts.shape[1], 0)
         anew = {name: torch.zeros_like(state[name]) for name in ("rounds", "done")}
         return state | anew | {"tokens": F.pad(drafts, (0, spare), value=PAD)}
