@@ -60,7 +60,7 @@ def test_one_batch_scores_each_candidate_as_it_would_be_alone(half_trained, weig
     )
     decode = model.Decode(weight=weight, repeat_penalty=penalty, length_penalty=0.8)
     state = model.start(tiny.padded(sources), decode)
-    strings, expected = model.candidates(state, decode), []
+    strings, expected = model.strings(state, decode), []
     for source, row in zip(sources, strings, strict=True):
         for string in row:
             merged = without_repeats(string)

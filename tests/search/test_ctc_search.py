@@ -35,19 +35,21 @@ def test_unpruned_beam_finds_the_best_string(length_penalty, candidates):
             for string, paths in ctc_paths(log_probs).items()
         }
         lists = log_probs[:, BLANK].tolist(), (columns + 1).tolist(), scores.tolist()
-        assert tuple(prefix_beam_search(*lists, 1000, length_penalty)) == max(ranks, key=ranks.get)
+        assert tuple(prefix_beam_search(*lists, 1000, length_penalty)[0]) == max(
+            ranks, key=ranks.get
+        )
 
 
 @pytest.mark.parametrize(("beam", "expected"), [(1, []), (2, [1])])
 def test_a_wider_beam_adds_up_alignments_that_lose_singly(beam, expected):
-    assert prefix_beam_search([log(0.6)] * 2, [[1]] * 2, [[log(0.4)]] * 2, beam, 0.0) == expected
+    assert prefix_beam_search([log(0.6)] * 2, [[1]] * 2, [[log(0.4)]] * 2, beam, 0.0)[0] == expected
 
 
 def test_long_improbable_input_does_not_underflow():
     tokens = [[frame % 7 + 1, 9] for frame in range(500)]
-    found = prefix_beam_search([-30.0] * 500, tokens, [[-5.0, -20.0]] * 500, 5, 0.0)
+    found = prefix_beam_search([-30.0] * 500, tokens, [[-5.0, -20.0]] * 500, 5, 0.0)[0]
     assert found == [best for best, _ in tokens]
 
 
 def test_no_frames_give_no_tokens():
-    assert prefix_beam_search([], [], [], 5, 1.0) == []
+    assert prefix_beam_search([], [], [], 5, 1.0) == [[]]

@@ -6,14 +6,23 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from natlab.networks.base import Network, NoOptions, State, is_layerwise
+from natlab.networks.base import Component, Network, NoOptions, State, is_layerwise
 from natlab.objectives.base import Batch, Objective, Terms
 from natlab.ops.shapes import precise
 from natlab.parts.inheritance import start_from
 from natlab.parts.options import FITTED, ModelOptions
-from natlab.search.base import Search
+from natlab.search.base import Candidate, Search
 
-__all__ = ["Assembly", "Batch", "Blueprint", "Drafter", "Method", "State", "check_as_parent"]
+__all__ = [
+    "Assembly",
+    "Batch",
+    "Blueprint",
+    "Candidate",
+    "Drafter",
+    "Method",
+    "State",
+    "check_as_parent",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +75,8 @@ class Method(Network):
     autoregressive: ClassVar[bool] = False  # whether others' speed-ups are also set against it
     recipe: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # `model` and `training` it needs
     needs: ClassVar[Mapping[str, type[Network]]] = {}  # the parents it must have, by role
+    has_candidates: ClassVar[bool] = False  # whether `candidates` may be called,
+    has_likelihood: ClassVar[bool] = False  # and whether `log_probability` may
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
@@ -77,6 +88,21 @@ class Method(Network):
                 setattr(cls, name, getattr(cls.search, name))
         if "loss" in own and "scheduled" not in own:
             cls.scheduled = True
+        cls.has_candidates = cls._offers("candidates", "search", ("start", "step", "finish"))
+        cls.has_likelihood = cls._offers("log_probability", "objective", ("loss", "start", "step"))
+
+    @classmethod
+    def _offers(cls, function: str, component: str, outdated_by: tuple[str, ...]) -> bool:
+        """A class that rewrites a function of its parent's does not inherit what described it."""
+        flag, own = "has_candidates" if component == "search" else "has_likelihood", vars(cls)
+        if flag in own or function in own:
+            return bool(own.get(flag, True))
+        if any(name in own for name in outdated_by):
+            return False
+        if isinstance(own.get(component), Component):
+            plain = all(getattr(cls, name) is getattr(Method, name) for name in outdated_by)
+            return plain and getattr(own[component], flag)
+        return bool(getattr(cls, flag))
 
     @classmethod
     def accepts(cls, role: str, parent: "type[Method]") -> bool:
@@ -135,6 +161,22 @@ class Method(Network):
 
     def details(self, state: State, decode: Any) -> list[dict[str, Any]] | None:
         return self._search.details(self, state, decode)
+
+    def draft_of(self, state: State, decode: Any) -> list[list[int]]:
+        if type(self).finish is not Method.finish:  # only it knows where the words are
+            return self.finish(state, decode)
+        return self._search.draft(self, state, decode)
+
+    def start_candidates(self, source: Tensor, decode: Any) -> State:
+        if type(self).start is not Method.start:
+            return self.start(source, decode)
+        return self._search.start_candidates(self, source, decode)
+
+    def candidates(self, state: State, decode: Any, count: int) -> list[list[Candidate]]:
+        return self._search.candidates(self, state, decode, count)
+
+    def log_probability(self, source: Tensor, target: Tensor) -> Tensor:
+        return self._objective.log_probability(self, source, target)
 
 
 class Drafter(Method):

@@ -47,7 +47,7 @@ class Rerank(Assembly):
         tokens = walk(self.draft, graph, WalkDecode())
         return graph | {"walked": tokens, "memory": self.judge.encode(source).states}
 
-    def candidates(self, state: State, decode: RerankDecode) -> list[list[list[int]]]:
+    def strings(self, state: State, decode: RerankDecode) -> list[list[list[int]]]:
         """For each sentence equally many strings, from BOS to EOS, that differ once merged."""
         found = beams(state, decode.search(), decode.candidates)
         distinct = []
@@ -90,6 +90,6 @@ class Rerank(Assembly):
         return (total / real.sum(1).to(total.dtype) ** decode.length_penalty).view(-1, count)
 
     def finish(self, state: State, decode: RerankDecode) -> list[list[int]]:
-        strings = self.candidates(state, decode)
+        strings = self.strings(state, decode)
         best = self.scores(state, strings, decode).argmax(1).tolist()
         return [without_repeats(row[n])[1:-1] for row, n in zip(strings, best, strict=True)]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from natlab.data.vocabulary import PAD
 from natlab.networks.base import Network, State, pack_keys, unpack_keys
 from natlab.ops.shapes import longest
 from natlab.parts.length import length_limit
@@ -49,6 +50,11 @@ class Causal(Cached):
         self, memory: Memory, prefix: Tensor, alignments: list[Tensor] | None = None
     ) -> Tensor:  # [batch, time] from BOS on -> [batch, time, dim]: each predicts the next token
         return self.decoder(self.embedding(prefix), None, memory, alignments=alignments)
+
+    def likelihood(self, source: Tensor, target: Tensor) -> Tensor:
+        """[batch] log p of each target's words and its EOS."""
+        hidden, real = self.forced(self.encode(source), target[:, :-1]), target[:, 1:] != PAD
+        return -self.embedding.cross_entropy(hidden, target[:, 1:], real, 0).where(real, 0).sum(1)
 
     def next_states(
         self, state: State, horizon: int, alignments: list[Tensor] | None = None

@@ -10,6 +10,9 @@ from torch import Tensor
 from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.networks.base import State
 from natlab.networks.upsampled import Upsampled, Upsampling
+from natlab.ops.dag import dag_log_likelihood
+from natlab.ops.projection import token_log_probs
+from natlab.ops.shapes import within
 from natlab.parts.links import Links
 from natlab.parts.options import ModelOptions
 from natlab.parts.transformer import Memory
@@ -48,3 +51,23 @@ class Graph(Upsampled):
         first = torch.arange(choices.shape[-1], device=source.device) == 0
         scores = scores[..., -1:].where(first, -torch.inf).where(ends, scores[..., :-1])
         return graph | {"scores": scores, "choices": inputs[..., None].where(ends, choices)}
+
+    def spelling(self, hidden: Tensor, links: Tensor, vertices: Tensor, targets: Tensor) -> Tensor:
+        """[batch, K] log p of the targets, [batch, K, time], over all the paths of the graphs;
+        minus infinity for one that does not fit."""
+        width = hidden.shape[1]
+        wanted = targets.flatten(1)[:, None].expand(-1, width, -1)
+        emissions, _ = token_log_probs(
+            hidden, self.embedding.weight, wanted, within(vertices, width)
+        )
+        lengths = (targets != PAD).sum(2)
+        scores = [
+            dag_log_likelihood(one.contiguous(), links, vertices, length.minimum(vertices))
+            for one, length in zip(emissions.chunk(targets.shape[1], 2), lengths.T, strict=True)
+        ]
+        return torch.stack(scores, 1).where(lengths <= vertices[:, None], -torch.inf)
+
+    def likelihood(self, source: Tensor, target: Tensor) -> Tensor:  # [batch]
+        inputs, vertices = self.masks(source)
+        hidden, links = self.graph(inputs, self.encode(source))
+        return self.spelling(hidden, links, vertices, target[:, None])[:, 0]

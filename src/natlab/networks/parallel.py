@@ -7,7 +7,7 @@ from torch import Tensor
 
 from natlab.data.vocabulary import PAD
 from natlab.networks.base import Network, NoOptions
-from natlab.ops.shapes import longest
+from natlab.ops.shapes import interior, longest
 from natlab.parts.copy import SoftCopy, fairseq_copy, uniform_copy
 from natlab.parts.length import LengthPredictor
 from natlab.parts.masks import all_masks
@@ -50,3 +50,11 @@ class Parallel(Network):
         """[batch, count], and a width that holds them."""
         lengths = self.length.likeliest(memory, count)
         return lengths, longest(lengths, self.shape.length_limit(memory.real.shape[1]))
+
+    def likelihood(self, source: Tensor, target: Tensor) -> Tensor:
+        """[batch] log p of each target's length, and of its words in one pass."""
+        memory, lengths, width = self.encode(source), (target != PAD).sum(1), target.shape[1]
+        inputs, words = self.inputs(source, lengths[:, None], width), interior(lengths, width)
+        hidden = self.decoder.parallel(inputs, target != PAD, memory)
+        losses = self.embedding.cross_entropy(hidden, target, words, 0).where(words, 0)
+        return self.length.chances(memory, lengths[:, None])[:, 0] - losses.sum(1)

@@ -17,6 +17,8 @@ from natlab.parts.transformer import Memory
 class AllAlignments(Objective[Frames]):
     """It needs `Glancing` options."""
 
+    has_likelihood = True
+
     def scheduled(self, network: Frames) -> bool:
         return network.options.glances
 

@@ -46,6 +46,7 @@ def matched_entropy(network: Parallel, batch: Batch, hidden: Tensor, scored: Ten
 
 class AnyOrder(FillAll):
     capturable = False  # the matching is found on the host
+    has_likelihood = True
 
     def __init__(self) -> None:
         super().__init__(matched_entropy)

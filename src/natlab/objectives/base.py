@@ -1,6 +1,6 @@
 """A batch, and what an objective makes of it."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -41,12 +41,24 @@ class Batch(NamedTuple):
 class Objective(Component, Generic[N]):
     """It has no weights and no state. Its settings are among the network's `options`."""
 
+    # Whether the network's `likelihood` is the distribution that this trains. It is never
+    # inherited: a subclass that trains another would give wrong numbers.
+    has_likelihood: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.has_likelihood = vars(cls).get("has_likelihood", "log_probability" in vars(cls))
+
     def __call__(self, network: N, batch: Batch) -> Terms:
         raise NotImplementedError
 
     def scheduled(self, network: N) -> bool:
         """Whether it reads `batch.progress`. If not, a longer training can continue a shorter."""
         return False
+
+    def log_probability(self, network: Any, source: Tensor, target: Tensor) -> Tensor:
+        """[batch] log p(target | source), without smoothing or glancing."""
+        return network.likelihood(source, target)
 
 
 def layer_mean(losses: list[Tensor]) -> Tensor:

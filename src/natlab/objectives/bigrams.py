@@ -11,6 +11,8 @@ from natlab.ops.shapes import precise, within
 
 
 class AlignmentOverlap(Objective[Frames]):
+    has_likelihood = True
+
     def overlap(self, network: Frames, batch: Batch, hidden: Tensor, real: Tensor) -> Tensor:
         """[batch, frame, dim], [batch, frame] -> [batch]"""
         # The expected length needs whole distributions, so they are held.

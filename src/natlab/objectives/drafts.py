@@ -10,6 +10,8 @@ from natlab.ops.projection import token_log_probs
 
 
 class DraftChains(Objective[Headed]):
+    has_likelihood = True  # that of the AT
+
     def __call__(self, network: Headed, batch: Batch) -> Terms:
         memory, head = network.encode(batch.source), network.head
         read, target = batch.target[:, :-1], batch.target[:, 1:]

@@ -40,6 +40,8 @@ def some_words(network: Network, batch: Batch, fewest: int = 1) -> Tensor:  # [b
 class FillAll(Objective[Parallel]):
     """No word is shown. Subclasses show some, and any of them takes any `losses`."""
 
+    has_likelihood = True
+
     def __init__(self, losses: Losses = cross_entropy) -> None:
         self.losses = losses
 
@@ -69,6 +71,8 @@ class FillSome(FillAll):
 
 class FillGlancing(FillAll):
     """More words are shown where a first pass gets more wrong. It needs `Glancing` options."""
+
+    has_likelihood = True
 
     def scheduled(self, network: Parallel) -> bool:
         return True

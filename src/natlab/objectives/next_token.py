@@ -6,6 +6,8 @@ from natlab.objectives.base import Batch, Objective, Terms
 
 
 class NextToken(Objective[Causal]):
+    has_likelihood = True
+
     def __call__(self, network: Causal, batch: Batch) -> Terms:
         hidden = network.forced(network.encode(batch.source), batch.target[:, :-1])
         target = batch.target[:, 1:]

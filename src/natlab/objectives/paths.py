@@ -25,6 +25,8 @@ class PathOptions(Glancing):
 class AllPaths(Objective[Graph]):
     """The target's likelihood."""
 
+    has_likelihood = True
+
     def scheduled(self, network: Graph) -> bool:
         return network.options.glances
 
@@ -65,6 +67,8 @@ class AllPaths(Objective[Graph]):
 
 class PathOverlap(AllPaths):
     """The bigrams that a path is expected to share with the target."""
+
+    has_likelihood = True
 
     def __call__(self, network: Graph, batch: Batch) -> Terms:
         emissions, links, _ = self.forced(network, batch)

@@ -40,6 +40,20 @@ def collect_endings(
     tokens: Tensor,  # [batch, steps] and its words
     length_penalty: float,
 ) -> tuple[Tensor, Tensor, Tensor]:  # `finished`, `best_score` and `tokens` after this step
+    ends, ranked = ranked_endings(endings, rivals, length, at_limit, done, length_penalty)
+    score, winner = ranked.max(1, keepdim=True)
+    tokens = take_rows(history, winner)[:, 0].where(score > best_score, tokens)
+    return finished + ends.sum(1), score.maximum(best_score), tokens
+
+
+def ranked_endings(
+    endings: Tensor,
+    rivals: Tensor,
+    length: Tensor,
+    at_limit: Tensor,
+    done: Tensor,
+    length_penalty: float,
+) -> tuple[Tensor, Tensor]:  # which end, and what they rank by, else minus infinity; [batch, width]
     """A hypothesis ends when it has a word and its EOS ranks within the beam."""
     endings = endings.masked_fill(length == 1, -torch.inf)
     rivals = rivals.masked_fill(at_limit[:, None], -torch.inf)
@@ -47,9 +61,7 @@ def collect_endings(
     lowest = torch.finfo(cutoff.dtype).min  # so that an impossible hypothesis never ends
     ends = endings >= cutoff.clamp_min(lowest).masked_fill(done[:, None], torch.inf)
     ranked = (endings / length.to(endings.dtype) ** length_penalty).masked_fill(~ends, -torch.inf)
-    score, winner = ranked.max(1, keepdim=True)
-    tokens = take_rows(history, winner)[:, 0].where(score > best_score, tokens)
-    return finished + ends.sum(1), score.maximum(best_score), tokens
+    return ends, ranked
 
 
 @kernels.replaced_by("beam_kernels.descend")

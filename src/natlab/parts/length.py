@@ -38,6 +38,13 @@ class LengthPredictor(nn.Module):
         classes = (target_lengths - lengths[:, 0]).clamp(0, self.classes - 1)
         return F.nll_loss(log_probs, classes, reduction="none")
 
+    def chances(self, memory: Memory, wanted: Tensor) -> Tensor:  # both [batch, K]
+        """The log-probabilities of these lengths; minus infinity for one that has no class."""
+        log_probs, lengths = self(memory)
+        classes = wanted - lengths[:, :1]
+        inside = classes.clamp(0, self.classes - 1)
+        return log_probs.gather(1, inside).where(inside == classes, -torch.inf)
+
     def likeliest(self, memory: Memory, count: int) -> Tensor:  # [batch, count]
         """The likeliest valid lengths. Where fewer are valid, some come twice."""
         log_probs, lengths = self(memory)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from natlab.data.vocabulary import BOS, PAD
 from natlab.networks.base import State
-from natlab.ops.beam import collect_endings, continuations, descend
+from natlab.ops.beam import collect_endings, continuations, descend, ranked_endings
+from natlab.ops.select import take_rows
 
 
 def start_beam(
@@ -50,6 +51,9 @@ def advance_beam(
     finished, best_score, tokens = collect_endings(
         endings, scores, state["history"], length, at_limit, *so_far, length_penalty
     )
+    if "ended" in state:
+        _, ranks = ranked_endings(endings, scores, length, at_limit, state["done"], length_penalty)
+        state = state | _best_ended(state, ranks, endings)
     history, origins = descend(state["history"], state["origins"], parents, last, state["step"])
     return state | {
         "step": length,
@@ -61,4 +65,22 @@ def advance_beam(
         "best_score": best_score,
         "tokens": tokens,
         "done": state["done"] | at_limit | (finished >= ids.shape[1]),
+    }
+
+
+def keep_ended(state: State) -> State:
+    """A started search that will keep a beam's worth of finished hypotheses, and not just one."""
+    nothing = torch.full_like(state["scores"], -torch.inf)
+    ended = torch.full_like(state["history"], PAD)
+    return state | {"ended": ended, "ended_ranks": nothing, "ended_scores": nothing.clone()}
+
+
+def _best_ended(state: State, ranks: Tensor, scores: Tensor) -> State:  # both [batch, width]
+    """Of two that rank alike, the earlier comes first, as it does in `collect_endings`."""
+    both = torch.cat([state["ended_ranks"], ranks], 1)
+    order = both.argsort(dim=1, descending=True, stable=True)[:, : ranks.shape[1]]
+    return {
+        "ended": take_rows(torch.cat([state["ended"], state["history"]], 1), order),
+        "ended_ranks": both.gather(1, order),
+        "ended_scores": torch.cat([state["ended_scores"], scores], 1).gather(1, order),
     }

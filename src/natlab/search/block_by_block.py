@@ -77,6 +77,12 @@ class BlockByBlock(Search[Blockwise]):
             "done": done,
         }
 
+    def draft(self, network: Blockwise, state: State, decode: BlockDecode) -> list[list[int]]:
+        """The blocks that a pass has reached."""
+        reached = state["first"] + network.options.block * ((state["turn"] > 0) | state["done"])
+        tokens = state["tokens"].where(within(reached, state["tokens"].shape[1]), EOS)
+        return super().draft(network, {"tokens": tokens}, decode)
+
     def details(
         self, network: Blockwise, state: State, decode: BlockDecode
     ) -> list[dict[str, Any]]:

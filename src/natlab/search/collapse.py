@@ -8,7 +8,7 @@ from torch import Tensor
 from natlab.data.vocabulary import BLANK, PAD
 from natlab.networks.base import State
 from natlab.networks.frames import Frames
-from natlab.search.base import Search
+from natlab.search.base import Candidate, Search, as_targets, distinct
 from natlab.search.ctc import collapse, prefix_beam_search
 
 
@@ -28,7 +28,9 @@ class Collapse(Search[Frames]):
     Decode = CollapseDecode
 
     def start(self, network: Frames, source: Tensor, decode: CollapseDecode) -> State:
-        hidden, real = network.open(source)
+        return self._read(network, *network.open(source), decode)
+
+    def _read(self, network: Frames, hidden: Tensor, real: Tensor, decode: CollapseDecode) -> State:
         if decode.beam == 1:
             symbols = network.best(hidden, real, None)[1][..., 0]
             return {"tokens": symbols.where(collapse(symbols, real, BLANK), PAD)}
@@ -37,8 +39,27 @@ class Collapse(Search[Frames]):
         return {"scores": scores, "choices": tokens, "frames": real.sum(1)}
 
     def finish(self, network: Frames, state: State, decode: CollapseDecode) -> list[list[int]]:
+        return [strings[0] for strings in self._strings(network, state, decode)]
+
+    def start_candidates(self, network: Frames, source: Tensor, decode: CollapseDecode) -> State:
+        hidden, real = network.open(source)
+        return self._read(network, hidden, real, decode) | {"hidden": hidden, "real": real}
+
+    def candidates(
+        self, network: Frames, state: State, decode: CollapseDecode, count: int
+    ) -> list[list[Candidate]]:
+        """Each is scored over all its alignments, of which the beam saw only some."""
+        strings = [row[:count] for row in self._strings(network, state, decode)]
+        targets = as_targets(strings, state["real"].device)
+        scores = network.spelling(state["hidden"], state["real"], targets).tolist()
+        rows = zip(strings, scores, strict=True)
+        return [distinct(zip(*row, strict=False), count, merge=False) for row in rows]
+
+    def _strings(
+        self, network: Frames, state: State, decode: CollapseDecode
+    ) -> list[list[list[int]]]:
         if decode.beam == 1:
-            return super().finish(network, state, decode)
+            return [[row] for row in super().finish(network, state, decode)]
         scores, choices = state["scores"].cpu(), state["choices"].cpu()
         return [
             prefix_beam_search(

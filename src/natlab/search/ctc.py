@@ -26,8 +26,8 @@ def prefix_beam_search(
     scores: Sequence[Sequence[float]],  # [frame, candidate] their log-probabilities
     beam: int,
     length_penalty: float,
-) -> list[int]:
-    """The best string by log p / length ** length_penalty, where p sums over its alignments."""
+) -> list[list[int]]:
+    """The beam's strings, best first by log p / length ** length_penalty; p sums alignments."""
     # For each prefix, the log-probabilities of ending in a blank and of ending in its last token.
     prefixes: dict[tuple[int, ...], list[float]] = {(): [0.0, -inf]}
     for blank_score, frame_tokens, frame_scores in zip(blank_scores, tokens, scores, strict=True):
@@ -47,7 +47,8 @@ def prefix_beam_search(
     def rank(prefix: tuple[int, ...]) -> float:
         return log_add(*prefixes[prefix]) / max(len(prefix), 1) ** length_penalty
 
-    return list(max(prefixes, key=rank))
+    possible = (prefix for prefix, ends in prefixes.items() if max(ends) > -inf)
+    return [list(prefix) for prefix in sorted(possible, key=rank, reverse=True)] or [[]]
 
 
 def log_add(a: float, b: float) -> float:

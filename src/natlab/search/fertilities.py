@@ -12,8 +12,8 @@ from natlab.networks.base import State
 from natlab.networks.fertile import DRAW_BITS, FERTILITIES, MOST_CANDIDATES, Fertile, fertile
 from natlab.ops.shapes import interior, longest, within
 from natlab.parts.length import SHORTEST
-from natlab.search.base import Search, without_repeats
-from natlab.search.one_pass import best_candidate
+from natlab.search.base import Candidate, Search, without_repeats
+from natlab.search.one_pass import best_candidate, ranked_candidates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,9 @@ def running_sums(
 class FromFertilities(Search[Fertile]):
     Decode = FertilityDecode
 
-    def start(self, network: Fertile, source: Tensor, decode: FertilityDecode) -> State:
+    def fill(
+        self, network: Fertile, source: Tensor, decode: FertilityDecode, scored: bool
+    ) -> State:
         memory, limit = network.encode(source), network.shape.length_limit
         ends = running_sums(network, network.fertilities(memory).exp(), fertile(source), decode)
         lengths = (ends[..., -1] + 2).clamp_min(SHORTEST)
@@ -57,10 +59,24 @@ class FromFertilities(Search[Fertile]):
         width = longest(lengths, limit(source.shape[1]))
         inputs, real = network.copied(source, ends, lengths, width), within(lengths, width)
         hidden = network.decoder.parallel(inputs, real.flatten(0, 1), memory)
-        words, compared = interior(lengths, width), decode.candidates > 1
-        scores, tokens = network.embedding.best(hidden.unflatten(0, lengths.shape), words, compared)
-        return {"tokens": best_candidate(tokens, scores, words)}
+        words = interior(lengths, width)
+        scores, tokens = network.embedding.best(hidden.unflatten(0, lengths.shape), words, scored)
+        return {"drafts": tokens, "scores": scores, "words": words}
+
+    def start(self, network: Fertile, source: Tensor, decode: FertilityDecode) -> State:
+        found = self.fill(network, source, decode, decode.candidates > 1)
+        return {"tokens": best_candidate(found["drafts"], found["scores"], found["words"])}
 
     def finish(self, network: Fertile, state: State, decode: FertilityDecode) -> list[list[int]]:
         rows = super().finish(network, state, decode)
         return list(map(without_repeats, rows)) if decode.merge_repeats else rows
+
+    def start_candidates(self, network: Fertile, source: Tensor, decode: FertilityDecode) -> State:
+        """A candidate's score is that of its words, given its fertilities."""
+        found = self.fill(network, source, decode, True)
+        return found | {"chances": torch.zeros_like(found["scores"][..., 0])}
+
+    def candidates(
+        self, network: Fertile, state: State, decode: FertilityDecode, count: int
+    ) -> list[list[Candidate]]:
+        return ranked_candidates(state, count, decode.merge_repeats)

@@ -13,7 +13,7 @@ from natlab.ops.select import lowest
 from natlab.ops.shapes import precise
 from natlab.parts.masks import all_masks
 from natlab.parts.transformer import Memory
-from natlab.search.one_pass import LengthDecode, OnePass, best_candidate
+from natlab.search.one_pass import LengthDecode, OnePass, best_candidate, with_chances
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class MaskPredictDecode(LengthDecode):
 class MaskPredict(OnePass):
     Decode = MaskPredictDecode
     quick_decode = {"length_beam": 1, "iterations": 4}
+    has_candidates = True  # a word's score is that of the last pass that predicted it
 
     def start(self, network: Parallel, source: Tensor, decode: LengthDecode) -> State:
         memory = network.encode(source)
@@ -45,6 +46,10 @@ class MaskPredict(OnePass):
             **memory._asdict(),
             **pack_keys("source", network.decoder.read(memory)),
         }
+
+    def start_candidates(self, network: Parallel, source: Tensor, decode: LengthDecode) -> State:
+        state = self.start(network, source, decode)
+        return with_chances(network, Memory(state["states"], state["real"]), state)
 
     def step(
         self, network: Parallel, state: State, decode: MaskPredictDecode, horizon: int

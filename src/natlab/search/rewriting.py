@@ -15,7 +15,8 @@ class Rewrite(MaskPredict):
         self, network: Parallel, state: State, hidden: Tensor, decode: MaskPredictDecode
     ) -> State:
         before, words = state["drafts"], state["words"]
-        scores, guess = network.embedding.best(hidden, words, decode.length_beam > 1)
+        scored = decode.length_beam > 1 or "chances" in state
+        scores, guess = network.embedding.best(hidden, words, scored)
         drafts = guess.where(words, before)
         done = (drafts == before).flatten(1).all(1) | (state["iteration"] >= decode.iterations)
         return {"drafts": drafts, "scores": scores, "done": done}

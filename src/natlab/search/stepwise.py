@@ -10,8 +10,8 @@ from natlab.networks.base import State
 from natlab.networks.causal import Causal
 from natlab.ops import shapes
 from natlab.parts.transformer import Memory
-from natlab.search.base import Search
-from natlab.search.beam import advance_beam, start_beam
+from natlab.search.base import Candidate, Search, as_targets, distinct
+from natlab.search.beam import advance_beam, keep_ended, start_beam
 from natlab.search.greedy import advance_greedy, start_greedy
 
 
@@ -34,6 +34,32 @@ class Stepwise(Search[Causal]):
 
     def step(self, network: Causal, state: State, decode: StepwiseDecode, horizon: int) -> State:
         return extend(network, state, network.next_states(state, horizon), decode.length_penalty)
+
+    def draft(self, network: Causal, state: State, decode: StepwiseDecode) -> list[list[int]]:
+        leading = {"tokens": state["history"][:, 0]} if decode.beam > 1 else state
+        return super().draft(network, leading, decode)
+
+    def start_candidates(self, network: Causal, source: Tensor, decode: StepwiseDecode) -> State:
+        state = self.start(network, source, decode)
+        return keep_ended(state) if decode.beam > 1 else state | {"sentence": source}
+
+    def candidates(
+        self, network: Causal, state: State, decode: StepwiseDecode, count: int
+    ) -> list[list[Candidate]]:
+        if decode.beam == 1:  # greedy search adds up no scores
+            rows, source = self.finish(network, state, decode), state["sentence"]
+            target = as_targets([[row] for row in rows], source.device)[:, 0]
+            scores = network.likelihood(source, target).tolist()
+            return [[Candidate(*pair)] for pair in zip(rows, scores, strict=True)]
+        names = ("ended", "ended_scores", "ended_ranks")
+        return [
+            distinct(
+                ((ids, p) for ids, p, rank in zip(*row, strict=True) if rank > -torch.inf),
+                count,
+                merge=False,
+            )
+            for row in zip(*(state[name].tolist() for name in names), strict=True)
+        ]
 
 
 def begin(network: Causal, memory: Memory, beam: int) -> State:

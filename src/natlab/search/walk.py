@@ -13,7 +13,7 @@ from natlab.networks.base import State
 from natlab.networks.graph import Graph
 from natlab.ops.dag import visit_probabilities
 from natlab.ops.shapes import is_exporting, within
-from natlab.search.base import Search, without_repeats
+from natlab.search.base import Candidate, Search, as_targets, distinct, without_repeats
 from natlab.search.dag import follow, viterbi
 from natlab.search.dag_beam import dag_beam_search
 from natlab.search.repeats import count_repeats
@@ -68,6 +68,23 @@ class Walk(Search[Graph]):
     def finish(self, network: Graph, state: State, decode: WalkDecode) -> list[list[int]]:
         rows = [tokens[1:-1] for tokens, _ in self._paths(network, state, decode)]
         return list(map(without_repeats, rows)) if decode.merge_repeats else rows
+
+    def start_candidates(self, network: Graph, source: Tensor, decode: WalkDecode) -> State:
+        return network.open(source, CHOICES if decode.search == "beam" else 1)
+
+    def candidates(
+        self, network: Graph, state: State, decode: WalkDecode, count: int
+    ) -> list[list[Candidate]]:
+        """Each is scored over all its paths. Only the beam finds more than one."""
+        if decode.search == "beam":  # with some to spare, as merging makes strings equal
+            found = beams(state, decode, count * (2 if decode.merge_repeats else 1))
+        else:
+            found = [[path] for path in self._paths(network, state, decode)]
+        strings = [[tokens[1:-1] for tokens, _ in row] for row in found]
+        graph = state["hidden"], state["links"], state["vertices"]
+        scores = network.spelling(*graph, as_targets(strings, graph[0].device)).tolist()
+        rows = zip(strings, scores, strict=True)
+        return [distinct(zip(*row, strict=False), count, decode.merge_repeats) for row in rows]
 
     def details(
         self, network: Graph, state: State, decode: WalkDecode
