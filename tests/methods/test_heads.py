@@ -8,7 +8,7 @@ import tiny
 import torch
 from torch.testing import assert_close
 
-from natlab.data.vocabulary import BOS, FIRST_WORD, PAD
+from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, PAD
 from natlab.engine.decode import Searcher
 from natlab.search.self_draft import SelfDraft
 
@@ -72,14 +72,15 @@ def test_a_perfect_head_takes_the_fewest_passes(half_trained, monkeypatch):
 
 @torch.no_grad()
 def test_the_loss_is_that_of_each_chain_alone(half_trained):
-    model, pairs = on(half_trained, depth=3, pieces=FIRST_WORD + 14), tiny.pairs(3)
-    means = []
+    model, pairs = on(half_trained, depth=3, pieces=16), tiny.pairs(3)
+    ids, means = [EOS, *range(FIRST_WORD + 3, FIRST_WORD + 18)], []
+    model.head.ids.copy_(torch.tensor(ids))
     for length in (1, 2, 3):
         losses = [
-            -chain(model, source, target[:place], length).log_softmax(0)[token]
+            -chain(model, source, target[:place], length).log_softmax(0)[ids.index(token)]
             for source, target in pairs
             for place, token in enumerate(tiny.padded([target])[0, 1:].tolist())
-            if place + 1 >= length and token < FIRST_WORD + 14
+            if place + 1 >= length and token in ids
         ]
         means.append(torch.stack(losses).mean())
     assert_close(model.loss(tiny.batch(pairs))["loss"], torch.stack(means).mean())
@@ -112,6 +113,16 @@ def test_training_saves_passes_and_moves_the_judge_only_if_joint(half_trained, j
     assert found == tiny.translate(own, sources, beam=1)
     assert tiny.same_weights(own, half_trained) != joint
     assert sum(passes) < 0.5 * sum(len(row) + 1 for row in found)
+
+
+def test_it_drafts_the_commonest_target_pieces(tmp_path):
+    words = list(range(FIRST_WORD + 6, tiny.VOCABULARY))
+    pairs = [([FIRST_WORD] * 9, words)] * 2 + [([FIRST_WORD], [FIRST_WORD + 1])]
+    model = tiny.trainer(tmp_path, tiny.blueprint("heads", pieces=16), pairs).master
+    assert model.head.ids.tolist() == [BOS, EOS, *words]
+    assert torch.equal(model.head.output.weight, model.embedding.weight[[BOS, EOS, *words]])
+    states = 10 * torch.linalg.pinv(model.head.output.weight).T[:, None]  # one for each output
+    assert model.head.likeliest(states)[:, 0].tolist() == [BOS, EOS, *words]
 
 
 def test_a_frozen_judge_has_no_dropout():

@@ -1,4 +1,5 @@
-"""Raising a network's limits on lengths to what its corpus needs."""
+"""What a network learns of its corpus before training: the lengths that it needs, and the counts
+of its tokens."""
 
 import logging
 import math
@@ -6,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from natlab.data.shards import Corpus
+from natlab.data.shards import Corpus, Pairs
 from natlab.methods.base import Blueprint
 from natlab.parts.options import FITTED
 
@@ -15,10 +16,20 @@ STRAY = 0.005  # so many of the pairs may lie beyond a limit: any large corpus h
 STEP = 16  # a raised limit is a multiple of this
 
 
+def _sample(corpus: Corpus) -> Pairs:
+    starts = range(0, len(corpus), max(len(corpus) // SPANS, SPAN))
+    return corpus.read((start, start + SPAN) for start in starts)
+
+
+def target_counts(blueprint: Blueprint, corpus: Corpus) -> np.ndarray:  # [vocabulary]
+    pairs = _sample(corpus)
+    in_target = np.tile([False, True], len(pairs.lengths)).repeat(pairs.lengths.flatten())
+    return np.bincount(pairs.ids[in_target], minlength=blueprint.vocabulary_size)
+
+
 def fitted_lengths(blueprint: Blueprint, corpus: Corpus) -> dict[str, Any]:
     """The `model` settings to raise. None is left below a parent's."""
-    starts = range(0, len(corpus), max(len(corpus) // SPANS, SPAN))
-    lengths = corpus.read((start, start + SPAN) for start in starts).lengths
+    lengths = _sample(corpus).lengths
     source, target = lengths[lengths.max(1) <= blueprint.shape.max_length].T
     needs = np.maximum(target - source + 1, source - target), target - 2 * source
     raised = {}

@@ -19,7 +19,7 @@ from natlab.engine.batching import Batches
 from natlab.engine.checkpoint import Checkpoints, Progress
 from natlab.engine.decode import Searcher
 from natlab.engine.device import Runtime
-from natlab.engine.fitting import fitted_lengths
+from natlab.engine.fitting import fitted_lengths, target_counts
 from natlab.engine.gradient import Gradients
 from natlab.engine.optimiser import Optimiser
 from natlab.engine.options import TrainingOptions
@@ -66,6 +66,7 @@ class Trainer:
         lengths = begun[1].lengths if begun else fitted_lengths(blueprint, training.corpus)
         torch.manual_seed(training.seed)
         self.master = replace(blueprint, shape=replace(blueprint.shape, **lengths)).build()
+        self.master.survey(lambda: target_counts(blueprint, training.corpus))
         self.master.inherit(training.parents)
         dtype = runtime.dtype(self.options.precision, training=True)
         self.optimiser = Optimiser(self.master.to(runtime.device), self.options, dtype)

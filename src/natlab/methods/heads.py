@@ -33,8 +33,8 @@ class Heads(Method, Headed):
 
     @torch.no_grad()
     def inherit(self, parents: Mapping[str, Method]) -> None:
-        judge, output = parents["judge"], self.head.output.weight
-        output.copy_(judge.embedding.weight[: len(output)])
+        judge = parents["judge"]
+        self.head.output.weight.copy_(judge.embedding.weight[self.head.ids])
         cross = judge.decoder.layers[-1].get_submodule("cross")
         self.head.layer["cross"].load_state_dict(cross.state_dict())
         super().inherit(parents)

@@ -1,5 +1,6 @@
 """The encoder-decoder that every method has."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -72,6 +73,9 @@ class Network(Component, nn.Module):
     def read(self, tokens: Tensor, memory: Memory, source_keys: Keys | None = None) -> Tensor:
         """One parallel pass over a draft: [rows, time] ids -> [rows, time, dim]"""
         return self.decoder.parallel(self.embedding(tokens), tokens != PAD, memory, source_keys)
+
+    def survey(self, counts: Callable[[], np.ndarray]) -> None:
+        """Before training. `counts` gives each id's frequency in a fixed sample of the targets."""
 
     def fits(self, source: np.ndarray, target: np.ndarray, repeats: np.ndarray) -> np.ndarray:
         """Which pairs it can learn from, given their lengths with BOS and EOS and the number of

@@ -1,8 +1,11 @@
 """An AT, with a head that drafts its next few tokens from its last state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from natlab.networks.base import NoOptions
@@ -18,7 +21,7 @@ class HeadOptions(NoOptions):
     joint: bool = False  # whether the AT is trained too
     depth: int = 3  # tokens drafted from each position in training
     ffn: int = 512
-    pieces: int = 2048  # it drafts only so many ids from the first, which are the commonest
+    pieces: int = 2048  # it drafts only so many, the commonest in its training targets
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -32,6 +35,10 @@ class Headed(Causal):
         super().__init__(shape, options, vocabulary_size)
         self.requires_grad_(options.joint)
         self.head = DraftHead(shape, options.ffn, min(options.pieces, vocabulary_size))
+
+    def survey(self, counts: Callable[[], np.ndarray]) -> None:
+        commonest = np.argsort(-counts(), kind="stable")[: len(self.head.ids)]
+        self.head.ids.copy_(torch.from_numpy(np.sort(commonest)))
 
     def train(self, mode: bool = True) -> Self:
         """A frozen AT has no dropout, so the head learns from the states that a search gives it."""

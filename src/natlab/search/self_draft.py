@@ -15,7 +15,7 @@ from natlab.search.verifying import VerifyDecode, passes_taken, start_verifying,
 
 @dataclass(frozen=True, kw_only=True)
 class SelfDraftDecode(VerifyDecode):
-    draft_length: int = 4
+    draft_length: int = 5  # a CPU multiplies six rows about as soon as five
 
 
 class SelfDraft(Search[Headed]):
@@ -34,7 +34,7 @@ class SelfDraft(Search[Headed]):
         hidden, tokens = state["hidden"], [state["last"][:, None]]
         for _ in range(length):
             hidden = network.head(hidden, network.embedding(tokens[-1]), context)
-            tokens.append(network.head.output(hidden).argmax(-1))
+            tokens.append(network.head.likeliest(hidden))
         return torch.cat(tokens[1:], 1)
 
     def step(self, network: Headed, state: State, decode: SelfDraftDecode, horizon: int) -> State:
