@@ -9,9 +9,9 @@ from studies import Folder
 
 from natlab.config import load_study
 from natlab.data.markup import Column
-from natlab.data.parts import read_rows
 from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
+from natlab.data.spec import read_rows
 from natlab.errors import UserError
 
 XML = """<?xml version='1.0' encoding='utf-8'?>

@@ -111,7 +111,7 @@ def test_decomposed_letters_cost_no_score_on_either_side(metric):
 
 
 def read_tsv_set(path, languages=DE_EN, **layout):
-    return TextSet.read(Texts(languages, 1).part({"tsv": str(path), **layout}, ("tests", "a")))
+    return TextSet.read(Texts(languages, 1).spec({"tsv": str(path), **layout}, ("tests", "a")))
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ class Comparison:
                 study = Study(self._values(), Path(folder))
             except SettingError as error:
                 raise UserError(error.problem) from None
-            text = TextSet.read(study.part(TEST))
+            text = TextSet.read(study.spec(TEST))
             for warning in check_languages(str(self.references[0]), text, study.languages):
                 logging.warning(warning)
             results = self._measured(Plan(study))

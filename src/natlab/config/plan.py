@@ -7,7 +7,7 @@ from typing import Any
 from natlab.config.metrics import JUDGES
 from natlab.config.study import Study
 from natlab.config.tuning import without
-from natlab.data.parts import has_reference, has_source
+from natlab.data.spec import has_reference, has_source
 
 FORMAT = 2  # of study.json; the results beside one of version 1 have no receipts
 Pair = tuple[str, str]  # a system and a test set
@@ -28,14 +28,14 @@ class Plan:
 
     def applies(self, metric: str, test: str) -> bool:
         """Whether the test set has the text that a metric needs."""
-        part, gemba = self.study.part(test), self.study.entry.gemba
+        spec, gemba = self.study.spec(test), self.study.entry.gemba
         if own := self.study.own_metrics.get(metric):
-            has = {"source": has_source(part), "references": has_reference(part)}
+            has = {"source": has_source(spec), "references": has_reference(spec)}
             return all(has.get(argument, True) for argument in own.wants)
         reference_free = metric == "gemba" and gemba and not gemba.use_reference
-        if metric in ("comet", "gemba") and not has_source(part):
+        if metric in ("comet", "gemba") and not has_source(spec):
             return False
-        return bool(reference_free or has_reference(part))
+        return bool(reference_free or has_reference(spec))
 
     def judged(self, metric: str) -> list[Pair]:
         """For a metric that takes all systems in one job. No judge is paid for a sweep."""
@@ -57,7 +57,7 @@ class Plan:
         if study.mqm and study.mqm.annotations and any(t == study.mqm.test for _, t in pairs):
             files.append(self.layout.result("mqm"))
         for system, test in pairs:
-            rules = ["cter"] * ("cter" in study.part(test)) + ["repetition"]
+            rules = ["cter"] * ("cter" in study.spec(test)) + ["repetition"]
             rules += [] if study.systems[system].outputs else ["details"]
             files += [self.layout.system(system).result(rule, test) for rule in rules]
         return files

@@ -15,7 +15,7 @@ from natlab.config.schema import MAX_TRANSLATIONS, NAME, StudyEntry, check_names
 from natlab.config.systems import Systems
 from natlab.config.texts import Texts, existing
 from natlab.data.codec import Languages
-from natlab.data.parts import Part, has_reference, has_source
+from natlab.data.spec import TextSpec, has_reference, has_source
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError
 from natlab.layout import RESULTS, TRAIN, Layout
@@ -42,9 +42,9 @@ class Study:
         self.texts = texts = Texts(self.languages, entry.seed)
         self.corpora = {TRAIN: texts.corpus(entry.train, ("train",))} if entry.train else {}
         self.valid = texts.parallel(entry.valid, ("valid",)) if entry.valid else None
-        self.tests = {name: texts.part(part, ("tests", name)) for name, part in entry.tests.items()}
+        self.tests = {name: texts.spec(spec, ("tests", name)) for name, spec in entry.tests.items()}
 
-        self.with_source = [name for name, part in self.tests.items() if has_source(part)]
+        self.with_source = [name for name, spec in self.tests.items() if has_source(spec)]
         self.noisy = self._noisy_tests()
 
         systems = Systems(entry, texts, [*self.tests, *self.noisy])
@@ -137,7 +137,7 @@ class Study:
         gemba, key = self.entry.gemba, ("gemba", "tests")
         for name in gemba.tests if gemba else ():
             known(name, [*self.with_source, *self.noisy], "test set with a source", key)
-            if gemba and gemba.use_reference and not has_reference(self.part(name)):
+            if gemba and gemba.use_reference and not has_reference(self.spec(name)):
                 raise SettingError(key, f"'{name}' has no reference. Set use_reference to false.")
 
     def _speed(self) -> SpeedEntry | None:
@@ -165,7 +165,7 @@ class Study:
         ]
         return replace(mqm, test=test, systems=systems or able, annotations=files)
 
-    def part(self, test: str) -> Part:
+    def spec(self, test: str) -> TextSpec:
         """The text of a test set, before any noise."""
         return self.tests.get(self.clean(test)) or self.valid or {}
 

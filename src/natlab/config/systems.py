@@ -21,7 +21,7 @@ from natlab.config.schema import (
 )
 from natlab.config.texts import Texts, existing
 from natlab.data.codec import Codec
-from natlab.data.parts import Part
+from natlab.data.spec import TextSpec
 from natlab.engine.options import TrainingOptions
 from natlab.errors import UserError, suggest
 from natlab.files import fingerprint
@@ -88,7 +88,7 @@ class Systems:
         self.trials: dict[str, System] = {}
         self.variants: dict[str, dict[str, Recipe]] = {}  # of a follower, by its leader's trial
         self.candidates: dict[str, list[Blueprint]] = {}  # what a tuned system may turn out to be
-        self.brought: dict[str, list[Part]] = {}  # corpora distilled elsewhere
+        self.brought: dict[str, list[TextSpec]] = {}  # corpora distilled elsewhere
         self.distil: dict[str, Settings] = {}  # each teacher's search
         self.searches: dict[str, tuple[Settings, Key]] = {}  # systems' own `distil`
         self.count = self.tuned = 0  # systems, and the settings that their `tune` tries
@@ -299,9 +299,9 @@ class Systems:
             given, where = self.searches.get(teacher, (self.study.distil, ("distil",)))
             self.distil[teacher] = asdict(checked(self._decode(teacher), given, where))
         elif entry.distil_from:
-            parts = self.texts.corpus(entry.distil_from, (*key, "distil_from"))
-            corpus = f"brought-{fingerprint(parts)[:8]}"
-            self.brought[corpus] = parts
+            specs = self.texts.corpus(entry.distil_from, (*key, "distil_from"))
+            corpus = f"brought-{fingerprint(specs)[:8]}"
+            self.brought[corpus] = specs
         return Recipe(
             method=methods[label],
             code=code,

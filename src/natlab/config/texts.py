@@ -11,8 +11,8 @@ from natlab.data.codec import Languages
 from natlab.data.downloads import DOWNLOADS, data_folder, fetch
 from natlab.data.headings import lines_above, misnamed
 from natlab.data.language_codes import base_language
-from natlab.data.parts import Part, columns_of, has_reference, has_source
 from natlab.data.read import OPENING_LINES, opening_rows
+from natlab.data.spec import TextSpec, columns_of, has_reference, has_source
 from natlab.data.synthetic import Domain
 from natlab.errors import at_most, suggest
 from natlab.settings import Key, SettingError, checked
@@ -80,7 +80,7 @@ def existing(name: str, key: Key, folder: bool = False) -> str:
 
 
 class Texts:
-    """Turns entries into parts, and notes the files that must be downloaded first."""
+    """Turns entries into specs, and notes the files that must be downloaded first."""
 
     def __init__(self, languages: Languages, seed: int) -> None:
         self.languages, self.seed = languages, seed
@@ -95,14 +95,14 @@ class Texts:
             if not dry_run:
                 fetch(name, DOWNLOADS[name])
 
-    def part(self, values: Any, key: Key) -> Part:
+    def spec(self, values: Any, key: Key) -> TextSpec:
         entry = checked(TextEntry, {"download": values} if isinstance(values, str) else values, key)
-        part = self._part(entry, key)
+        spec = self._spec(entry, key)
         if entry.cter:
-            part["cter"] = {k: existing(v, (*key, "cter", k)) for k, v in vars(entry.cter).items()}
-        return part
+            spec["cter"] = {k: existing(v, (*key, "cter", k)) for k, v in vars(entry.cter).items()}
+        return spec
 
-    def _part(self, entry: TextEntry, key: Key) -> Part:
+    def _spec(self, entry: TextEntry, key: Key) -> TextSpec:
         if entry.synthetic:
             self.synthetic, name = True, "-".join(map(str, key))
             arguments = {"name": name, "pairs": entry.synthetic, "seed": self.seed}
@@ -115,18 +115,18 @@ class Texts:
         if entry.download:
             return self._download(entry.download, key)
         targets = [entry.target] if isinstance(entry.target, str) else entry.target or []
-        part: Part = {
+        spec: TextSpec = {
             "source": entry.source and existing(entry.source, (*key, "source")),
             "targets": [existing(name, (*key, "target")) for name in targets],
         }
         if names := [entry.references] if isinstance(entry.references, str) else entry.references:
-            part |= {"targets": part["targets"] * len(names), "references": names}
-        self._check_direction(part, key)
-        return part
+            spec |= {"targets": spec["targets"] * len(names), "references": names}
+        self._check_direction(spec, key)
+        return spec
 
-    def _check_direction(self, part: Part, key: Key) -> None:
+    def _check_direction(self, spec: TextSpec, key: Key) -> None:
         """WMT's XML states its languages, and the files of the two directions look alike."""
-        for column in (c for c in columns_of(part) if ".xml" in c.path.name.lower()):
+        for column in (c for c in columns_of(spec) if ".xml" in c.path.name.lower()):
             ours = self.languages.source if column.role == "src" else self.languages.target
             theirs = column.languages().get(column.role)
             if theirs and base_language(theirs) != base_language(ours):
@@ -153,22 +153,22 @@ class Texts:
                     remedy = f"If that is the right column, give `header: {above}`."
                 raise SettingError(key, f"in {path}, {problem}. {remedy}")
 
-    def parallel(self, values: Any, key: Key) -> Part:
-        part = self.part(values, key)
-        if not (has_source(part) and has_reference(part)):
+    def parallel(self, values: Any, key: Key) -> TextSpec:
+        spec = self.spec(values, key)
+        if not (has_source(spec) and has_reference(spec)):
             raise SettingError(key, "needs both a source and a target.")
-        return part
+        return spec
 
-    def corpus(self, values: Any, key: Key) -> list[Part]:
+    def corpus(self, values: Any, key: Key) -> list[TextSpec]:
         """A training corpus: one entry, or a list of them."""
         if values and isinstance(values, list):
-            return [part for i, item in enumerate(values) for part in self.corpus(item, (*key, i))]
-        part = self.parallel(values, key)
-        if len(part.get("targets", [])) > 1:
+            return [spec for i, item in enumerate(values) for spec in self.corpus(item, (*key, i))]
+        spec = self.parallel(values, key)
+        if len(spec.get("targets", [])) > 1:
             raise SettingError((*key, "target"), "a training corpus has one target. List corpora.")
-        return [part]
+        return [spec]
 
-    def _download(self, name: str, key: Key) -> Part:
+    def _download(self, name: str, key: Key) -> TextSpec:
         if name not in DOWNLOADS:
             hint = f"{suggest(name, DOWNLOADS)} For files, write {{source: FILE, target: FILE}}."
             raise SettingError(key, f"there is no download '{name}'. {hint}")
@@ -181,7 +181,7 @@ class Texts:
         # A file that is there is used as it is.
         if missing := [path for path in paths.values() if not path.exists()]:
             self.downloads[name] = missing
-        part: Part = {"source": str(paths[source]), "targets": [str(paths[target])]}
+        spec: TextSpec = {"source": str(paths[source]), "targets": [str(paths[target])]}
         if download.cter and target == "zh":
-            part["cter"] = {role: str(paths[role]) for role in download.cter}
-        return part
+            spec["cter"] = {role: str(paths[role]) for role in download.cter}
+        return spec

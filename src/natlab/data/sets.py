@@ -8,8 +8,8 @@ from unicodedata import normalize
 
 from natlab.data import fairseq_log
 from natlab.data.markup import Column, check_order
-from natlab.data.parts import Part, columns_of, has_source, is_bare, name_of, read_rows
 from natlab.data.read import read_lines
+from natlab.data.spec import TextSpec, columns_of, has_source, is_bare, name_of, read_rows
 from natlab.errors import UserError
 from natlab.files import replacing, write_lines
 
@@ -29,23 +29,23 @@ class TextSet:
     )  # the user's, if read from them
 
     @classmethod
-    def read(cls, part: Part) -> "TextSet":
+    def read(cls, spec: TextSpec) -> "TextSet":
         """From users' files. Blank lines stay, but for those at the very end."""
-        if is_bare(part):
+        if is_bare(spec):
             return cls(None, [])
-        rows = list(read_rows(part))
+        rows = list(read_rows(spec))
         while rows and not "".join(rows[-1]).strip():
             rows.pop()
         if not rows:
-            raise UserError(f"{name_of(part)} holds no text. Give one sentence a line.")
+            raise UserError(f"{name_of(spec)} holds no text. Give one sentence a line.")
         columns = [list(column) for column in zip(*rows, strict=True)]
-        sources = columns.pop(0) if has_source(part) else None
+        sources = columns.pop(0) if has_source(spec) else None
         for side, lines in [("source", sources), ("reference", list(chain(*columns)))]:
             if lines and not "".join(lines).strip():
                 raise UserError(
-                    f"Every {side} line of {name_of(part)} is blank. Check its columns."
+                    f"Every {side} line of {name_of(spec)} is blank. Check its columns."
                 )
-        return cls(sources, columns, columns_of(part))
+        return cls(sources, columns, columns_of(spec))
 
     @classmethod
     def load(cls, folder: Path) -> "TextSet":

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from natlab.config import Study
 from natlab.config.schema import OutputEntry
-from natlab.data.parts import files_of
 from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
+from natlab.data.spec import files_of
 from natlab.driver.forecast import Forecast
 from natlab.evaluation.cache import Segment
 from natlab.evaluation.gemba import Answers, check_requests
@@ -33,9 +33,9 @@ def _coming(
 
 def _most_requests(job: Gemba, study: Study, forecast: Forecast) -> int:
     """A translation that is yet to be made counts in full: it may differ from all others."""
-    parts = {name: study.part(name) for name in job.tests}
+    specs = {name: study.spec(name) for name in job.tests}
     # A dry run downloads nothing.
-    tests = {n: TextSet.read(p) for n, p in parts.items() if all(map(Path.exists, files_of(p)))}
+    tests = {n: TextSet.read(p) for n, p in specs.items() if all(map(Path.exists, files_of(p)))}
     known, unknown = set[Segment](), 0
     for system, name, translation in (text for text in job.texts if text[1] in tests):
         test = tests[name]

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from natlab.config import Plan, Study
-from natlab.data.parts import files_of
+from natlab.data.spec import files_of
 from natlab.errors import UserError
 from natlab.jobs import data, measurements, systems, tables
 from natlab.jobs.task import Task, makers_of
@@ -28,8 +28,8 @@ def tasks_of(plan: Plan, gpu: bool, server: str) -> list[Task]:
 
 def check_inputs(study: Study, tasks: list[Task]) -> None:
     """Refuse a user's file that the study writes itself, as it would be moved when out of date."""
-    parts = [*study.tests.values(), study.valid or {}, *chain(*study.corpora.values())]
-    files = [*chain(*map(files_of, parts)), study.codes]
+    specs = [*study.tests.values(), study.valid or {}, *chain(*study.corpora.values())]
+    files = [*chain(*map(files_of, specs)), study.codes]
     for system in study.systems.values():
         files += [system.pretrained.name] if system.pretrained and system.pretrained.files else []
         files += [system.trained, *(given.file for given in system.outputs.values())]

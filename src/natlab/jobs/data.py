@@ -7,7 +7,7 @@ from pathlib import Path
 from natlab.config import Study
 from natlab.config.evaluations import VALID
 from natlab.data.lexicon import USUAL_COUNT
-from natlab.data.parts import Part
+from natlab.data.spec import TextSpec
 from natlab.jobs.task import Task
 from natlab.layout import TRAIN, distilled_corpus
 from natlab.stages.base import Text
@@ -25,8 +25,8 @@ def tasks(study: Study) -> Iterator[Task]:
     yield from _sets(study)
     if not study.recipes:
         return
-    for name, parts in study.corpora.items():
-        yield from _filtering(study, name, parts)
+    for name, specs in study.corpora.items():
+        yield from _filtering(study, name, specs)
     yield from _overlaps(study)
     yield from _vocabulary(study)
     for name in [*study.corpora, *map(distilled_corpus, study.teachers)]:
@@ -38,7 +38,7 @@ def _sets(study: Study) -> Iterator[Task]:
     for test in study.tests | {
         s["test"]: None for s in study.sweeps.values() if s["test"] == VALID
     }:
-        yield Task(TestSet(text=Text.of(study.part(test)), folder=layout.test(test)), test=test)
+        yield Task(TestSet(text=Text.of(study.spec(test)), folder=layout.test(test)), test=test)
     if study.valid:
         used = bool(study.recipes) or any(system.tune for system in study.systems.values())
         yield Task(ValidSet(text=Text.of(study.valid), folder=layout.valid), wanted=used)
@@ -58,14 +58,14 @@ def _sets(study: Study) -> Iterator[Task]:
 def _held_out(study: Study) -> list[Text]:
     chosen = study.entry.filter.held_out
     tests = study.tests if isinstance(chosen, bool) else chosen
-    parts = [study.valid or {}, *(study.tests[test] for test in tests if test in study.with_source)]
-    return [] if chosen is False else list(map(Text.of, parts))
+    specs = [study.valid or {}, *(study.tests[test] for test in tests if test in study.with_source)]
+    return [] if chosen is False else list(map(Text.of, specs))
 
 
-def _filtering(study: Study, name: str, parts: list[Part]) -> Iterator[Task]:
+def _filtering(study: Study, name: str, specs: list[TextSpec]) -> Iterator[Task]:
     corpus, options = study.layout.corpus(name), study.entry.filter
     split = Split(
-        texts=list(map(Text.of, parts)),
+        texts=list(map(Text.of, specs)),
         shard_count=study.entry.shards,
         shards=shards(study, name, "raw"),
         origin=corpus.origin,

@@ -50,7 +50,7 @@ def _each_translation(plan: Plan) -> Iterator[Task]:
             yield Task(job, system=system, test=test, metric=metric)
         repetition = Repetition(**of, languages=languages, result=own.result("repetition", test))
         yield Task(repetition, system=system, test=test)
-        if files := study.part(test).get("cter"):
+        if files := study.spec(test).get("cter"):
             files = {kind: Path(name) for kind, name in files.items()}
             cter = Cter(**of, files=files, result=own.result("cter", test))
             yield Task(cter, system=system, test=test)

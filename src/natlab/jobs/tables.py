@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from natlab.config import Plan
-from natlab.data.parts import is_bare
+from natlab.data.spec import is_bare
 from natlab.files import fingerprint
 from natlab.jobs.data import shards
 from natlab.jobs.task import Task
@@ -31,7 +31,7 @@ def _tables(plan: Plan) -> dict[str, Callable[[], Job]]:
             results=measured,
             pairs=plan.compared,
             # Without a source or a reference, nothing shows that two outputs' lines pair up.
-            tests=[test for test in shown if not is_bare(study.part(test))],
+            tests=[test for test in shown if not is_bare(study.spec(test))],
             seed=entry.seed,
             table=table("significance"),
         ),

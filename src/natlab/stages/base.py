@@ -11,7 +11,7 @@ from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass, 
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from natlab.data.parts import Part, files_of, without_folders
+from natlab.data.spec import TextSpec, files_of, without_folders
 from natlab.ledger import Step
 
 T = TypeVar("T")
@@ -41,12 +41,12 @@ class Text:
     """A user's parallel text. It counts by its content, wherever its files lie."""
 
     files: list[Path]
-    form: Part
-    part: Incidental[Part]
+    form: TextSpec
+    spec: Incidental[TextSpec]
 
     @classmethod
-    def of(cls, part: Part) -> "Text":
-        return cls(files_of(part), without_folders(part), part)
+    def of(cls, spec: TextSpec) -> "Text":
+        return cls(files_of(spec), without_folders(spec), spec)
 
 
 def _role(item: Field) -> str:

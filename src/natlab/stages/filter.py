@@ -16,8 +16,8 @@ from natlab.data import filter as filters
 from natlab.data.codec import Languages
 from natlab.data.held_out import write_keys
 from natlab.data.losses import check_losses
-from natlab.data.parts import name_of, read_rows
 from natlab.data.read import read_own_tsv
+from natlab.data.spec import name_of, read_rows
 from natlab.data.usual import Usual, sampled
 from natlab.files import read_json, write_json, write_lines
 from natlab.stages.base import Job, Output, Text
@@ -38,7 +38,7 @@ class Split(Job):
 
     def _pairs(self) -> Iterator[tuple[int, int, str, str]]:
         for index, text in enumerate(self.texts):
-            for line, (source, target) in enumerate(read_rows(text.part), 1):
+            for line, (source, target) in enumerate(read_rows(text.spec), 1):
                 yield index, line, " ".join(source.split()), " ".join(target.split())
 
     def run(self) -> None:
@@ -55,10 +55,10 @@ class Split(Job):
         chosen = sampled(np.frombuffer(keys, dtype=np.uint64), repeats)
 
         def marked() -> Iterator[str]:
-            for place, (part, line, source, target) in enumerate(self._pairs()):
+            for place, (file_number, line, source, target) in enumerate(self._pairs()):
                 if place in chosen:
                     sample.append((source, target))
-                yield f"{part}\t{line}\t{int(repeats[place])}\t{source}\t{target}"
+                yield f"{file_number}\t{line}\t{int(repeats[place])}\t{source}\t{target}"
 
         rows = marked()
         for index, shard in enumerate(self.shards):
@@ -66,7 +66,7 @@ class Split(Job):
                 len(keys) * (index + 1) // self.shard_count - len(keys) * index // self.shard_count
             )
             write_lines(shard, islice(rows, size))
-        files = [name_of(text.part) for text in self.texts]
+        files = [name_of(text.spec) for text in self.texts]
         usual = asdict(Usual.measure(sample))
         write_json(self.origin, {"files": files, "sha256": content.hexdigest(), "usual": usual})
 
@@ -96,12 +96,12 @@ class Filter(Job):
                 yield from zip(chunk, judge.reasons(pairs), strict=True)
 
         def passing() -> Iterator[str]:
-            for (part, line, _, source, target), reason in judged():
+            for (file_number, line, _, source, target), reason in judged():
                 counts[reason or "kept"] += 1
                 if not reason:
                     yield f"{source}\t{target}"
                 elif len(samples[reason]) < SAMPLES:
-                    place = {"file": facts["files"][int(part)], "line": int(line)}
+                    place = {"file": facts["files"][int(file_number)], "line": int(line)}
                     text = {"source": source[:SAMPLE_LENGTH], "target": target[:SAMPLE_LENGTH]}
                     samples[reason].append(place | text)
 

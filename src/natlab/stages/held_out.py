@@ -22,7 +22,7 @@ class HeldOut(Job):
     found: Output
 
     def run(self) -> None:
-        rows = (row for text in self.texts for row in TextSet.read(text.part).rows())
+        rows = (row for text in self.texts for row in TextSet.read(text.spec).rows())
         write_json(self.found, sorted(find_keys(self.keys, sought_keys(rows, self.by_source))))
 
 

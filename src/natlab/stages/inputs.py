@@ -18,7 +18,7 @@ class TestSet(Job):
     folder: Output
 
     def run(self) -> None:
-        TextSet.read(self.text.part).save(self.folder)
+        TextSet.read(self.text.spec).save(self.folder)
 
 
 class ValidSet(TestSet):
