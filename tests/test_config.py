@@ -36,7 +36,10 @@ def load(tmp_path, monkeypatch):
 def test_yaml_means_what_it_says(load):
     study = load()
     assert (study.languages.source, list(study.tests), study.baseline) == ("no", ["2016"], "at")
-    assert (study.recipes["at"].training.lr, study.recipes["at"].training.updates) == (1e-3, 10_000)
+    assert (study.trainings["at"].training.lr, study.trainings["at"].training.updates) == (
+        1e-3,
+        10_000,
+    )
     Path("s.yaml").write_bytes(b"\xef\xbb\xbf" + STUDY.replace("\n", "\r\n\r\n").encode())
     assert Plan(load_study(Path("s.yaml"))).resolved() == Plan(study).resolved()
 
@@ -47,15 +50,15 @@ def test_a_system_is_built_like_its_init_parent_unless_it_says_otherwise(load):
         "  own: {method: ctc, parents: {init: at}, model: {activation: gelu, positions: learned}}\n"
         "  nat: {method: nat, parents: {init: own}}\n"
     )
-    shapes = [(r.model.activation, r.model.positions) for r in load(more).recipes.values()]
+    shapes = [(r.model.activation, r.model.positions) for r in load(more).trainings.values()]
     assert shapes == [("relu", "sinusoidal")] * 2 + [("gelu", "learned")] * 2
 
 
 def test_later_settings_win(load):
     more = "  DAT*: {method: dat}\n  k=20: {method: dat, training: {clip: 3}}\n"
-    recipes = load(more, training={"lr": 0.5}).recipes
-    assert [recipe.training.clip for recipe in recipes.values()] == [9, 0.1, 3]
-    assert {recipe.training.lr for recipe in recipes.values()} == {0.5}
+    setups = load(more, training={"lr": 0.5}).trainings
+    assert [setup.training.clip for setup in setups.values()] == [9, 0.1, 3]
+    assert {setup.training.lr for setup in setups.values()} == {0.5}
 
 
 @pytest.mark.parametrize(
@@ -148,7 +151,7 @@ def test_a_sweep_trains_only_where_it_must(load):
         "  k: {system: arf, vary: options.k, values: [0, 5], test: 2016}\n"
         "  merged: {system: arf, vary: decode.merge_repeats, values: [false]}\n"
     )
-    assert {name: r.options.k for name, r in study.recipes.items() if name != "at"} == {
+    assert {name: r.options.k for name, r in study.trainings.items() if name != "at"} == {
         "arf": 20,
         "arf@k=0": 0,
         "arf@k=5": 5,

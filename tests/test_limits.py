@@ -181,15 +181,15 @@ sweeps: {0.10: {system: 1.10, vary: training.lr, values: [2e-3], test: 2.10}}
     )
     assert study.listed == ["1.1", "1.10", "1e-3", "007", "1", "1.0", "true"]
     assert (study.entry.name, list(study.tests)) == ("1.0e1", ["2.10", "2.1", "2021-01-01"])
-    assert study.recipes["1e-3"].teacher == study.systems["007"].weights_from == "1.10"
-    assert study.recipes["1"].parents == {"prefix": "1.10"}
+    assert study.trainings["1e-3"].teacher == study.systems["007"].weights_from == "1.10"
+    assert study.trainings["1"].parents == {"prefix": "1.10"}
     assert study.systems["1.0"].outputs["2.10"].file == "0.50"
     assert (study.baseline, study.entry.compare) == ("007", [("1e-3", "1.10"), ("1", "1.0")])
     assert (study.entry.domains, list(study.noisy)) == (["2.10", "2021-01-01"], ["2.10+swap"])
     assert (study.speed.test, study.mqm.test) == ("2.10", "2.10")
     assert study.mqm.systems == ["1.10", "1.0"]
     assert study.sweeps["0.10"]["points"] == [("1.10@0.10=0.002", 0.002)]
-    assert type(study.recipes["1.10"].training.lr) is float
+    assert type(study.trainings["1.10"].training.lr) is float
     assert json.dumps(study.systems["1.10"].tune) == '{"length_penalty": [0.5, 1.0]}'
     # A cluster's jobs read the study back from JSON.
     again = Study(json.loads(json.dumps(study.values)))
@@ -208,7 +208,7 @@ def test_an_override_means_what_it_would_in_the_file():
     named = overridden("name=1.10", "seed=1e1").entry
     assert (named.name, named.seed) == ("1.10", 10)
     study = overridden("training={updates: 1e4}", "systems={at: {tune: {beam: [1, 2]}}}")
-    assert study.recipes["at"].training.updates == 10_000
+    assert study.trainings["at"].training.updates == 10_000
     assert study.systems["at"].tune == {"beam": [1, 2]}
 
 

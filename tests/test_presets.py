@@ -63,7 +63,7 @@ def test_the_rate_follows_the_width_unless_it_is_given():
         text = {"synthetic": 5}
         given = {"train": text, "valid": text, "tests": {"test": text}}
         return (
-            study(**given, systems={"at": {"method": "at"}}, **settings).recipes["at"].training.lr
+            study(**given, systems={"at": {"method": "at"}}, **settings).trainings["at"].training.lr
         )
 
     assert (rate(), rate(model={"dim": 128}), rate(training={"lr": 1e-3})) == (3.5e-3, 7e-3, 1e-3)

@@ -13,7 +13,7 @@ WITH_ARF = [path for path in sorted(ROOT.glob("config/*.yaml")) if "arf" in path
 def test_arf_stands_beside_a_greedy_parent_and_a_nat_that_decodes_as_it_does(path):
     study = load_study(path)
     for system in (system for system in study.systems.values() if system.method == "arf"):
-        assert study.systems[system.recipe.parents["prefix"]].decode["beam"] == 1
+        assert study.systems[system.training.parents["prefix"]].decode["beam"] == 1
     searches = [system.decode for system in study.systems.values() if system.method == "nat"]
     assert path.stem == "default" or {"length_beam": 1, "merge_repeats": True} in searches
 

@@ -80,7 +80,7 @@ def run(how="whole", writes=0):
 def check_announcement(study, said, new):
     """Whatever was trained had been announced, and whatever was announced as sure was trained."""
     listed = dict(re.findall(r"^  (\S+) +(.*)", said, re.M))
-    models = {name: study.layout.system(name).best.resolve() for name in study.study.recipes}
+    models = {name: study.layout.system(name).best.resolve() for name in study.study.trainings}
     assert "prepared again" in said or new <= {models[name] for name in listed}, said
     sure = (name for name, why in listed.items() if re.fullmatch("resumed|[^;]* from [^;,]*", why))
     assert all(models[name] in new or models[name].name != "model" for name in sure), said

@@ -141,7 +141,7 @@ def test_a_new_option_at_its_default_changes_no_fingerprint(study, monkeypatch):
         monkeypatch.setattr(f"natlab.{module}.ModelOptions", Later)
     monkeypatch.setattr(Nat, "Decode", LaterDecode)
     run = made(study)
-    assert "rotary" in [field.name for field in fields(run.study.recipes["at"].model)]
+    assert "rotary" in [field.name for field in fields(run.study.trainings["at"].model)]
     assert run.ran == []
     shutil.rmtree(RESULTS / "store/receipts")
     study["systems"]["own"]["model"] = {"rotary": True}
@@ -192,7 +192,7 @@ def test_test_sources_with_other_targets_are_held_out_or_counted(study, preset, 
     study |= {"preset": preset, "train": save("train", TRAIN + leaked[:2])}
     study["systems"]["kd"]["distil_from"] = save("brought", TRAIN + leaked)
     run = made(study, overlap := RESULTS / "data/overlap/test.json")
-    brought = run.study.recipes["kd"].corpus
+    brought = run.study.trainings["kd"].corpus
     assert read_json(overlap)["corpora"] == {"train": left, brought: 0}
     study["filter"]["held_out"] = False
     made(study, overlap)

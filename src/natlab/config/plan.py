@@ -10,6 +10,7 @@ from natlab.config.tuning import without
 from natlab.data.spec import has_reference, has_source
 
 FORMAT = 2  # of study.json; the results beside one of version 1 have no receipts
+STORED_AS = {"training": "recipe", "assembly": "parts"}  # its keys for a system's two setups
 Pair = tuple[str, str]  # a system and a test set
 
 
@@ -79,7 +80,7 @@ class Plan:
         study = self.study
         optional = {
             "speed": study.speed,
-            "length_distribution": study.recipes,
+            "length_distribution": study.trainings,
             "domains": study.entry.domains,
             "noise": study.noisy,
             "sweeps": study.sweeps,
@@ -92,7 +93,7 @@ class Plan:
 
     def _system(self, name: str) -> dict[str, Any]:
         entry = asdict(self.study.systems[name])
-        made = {key: without(entry[key], entry["tune"]) for key in ("recipe", "parts")}
+        made = {key: without(entry.pop(field), entry["tune"]) for field, key in STORED_AS.items()}
         return entry | made | {"tests": self.study.tests_of(name)}
 
     def resolved(self) -> dict[str, Any]:

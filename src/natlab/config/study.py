@@ -69,11 +69,11 @@ class Study:
             raise SettingError(("systems", name), "`tune` makes this name too. Rename it.")
         self.models = self.systems | self.trials  # all that has a folder under systems/
         check_names([*self.systems, *filter(NAME.fullmatch, self.trials)], ("systems",))
-        self.recipes = {name: s.recipe for name, s in self.models.items() if s.recipe}
-        if self.recipes and not (entry.train and self.valid):
+        self.trainings = {name: s.training for name, s in self.models.items() if s.training}
+        if self.trainings and not (entry.train and self.valid):
             problem = "is trained, so the study needs `train` and `valid`. Add them."
-            raise SettingError(("systems", next(iter(self.recipes))), problem)
-        if entry.inference.shortlist and not self.recipes:
+            raise SettingError(("systems", next(iter(self.trainings))), problem)
+        if entry.inference.shortlist and not self.trainings:
             problem = "is learnt with the study's own vocabulary, and it trains nothing. Remove it."
             raise SettingError(("inference", "shortlist"), problem)
         for name, system in self.systems.items():

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class TrainingSetup:
     """How a system is trained."""
 
     method: str  # a built-in name, or a user's file
@@ -52,7 +52,7 @@ class Recipe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parts:
+class AssemblySetup:
     """How a system with no training of its own is put together."""
 
     method: str
@@ -64,8 +64,8 @@ class Parts:
 @dataclass(frozen=True, kw_only=True)
 class System:
     method: str | None = None  # None for someone else's outputs
-    recipe: Recipe | None = None
-    parts: Parts | None = None
+    training: TrainingSetup | None = None
+    assembly: AssemblySetup | None = None
     autoregressive: bool = False
     gpus: int = 1
     repeats: str | None = None  # the listed system that this one is, with another seed
@@ -86,7 +86,9 @@ class Systems:
         self.study, self.texts, self.tests = study, texts, tests
         self.networks: dict[str, Blueprint] = {}  # a pretrained model has none
         self.trials: dict[str, System] = {}
-        self.variants: dict[str, dict[str, Recipe]] = {}  # of a follower, by its leader's trial
+        self.variants: dict[
+            str, dict[str, TrainingSetup]
+        ] = {}  # of a follower, by its leader's trial
         self.candidates: dict[str, list[Blueprint]] = {}  # what a tuned system may turn out to be
         self.brought: dict[str, list[TextSpec]] = {}  # corpora distilled elsewhere
         self.distil: dict[str, Settings] = {}  # each teacher's search
@@ -100,13 +102,13 @@ class Systems:
         self.resolved: dict[str, System] = {}
         for name in in_order(entries):
             self.resolved[name] = self._system(name, entries[name], ("systems", name))
-        trained = [name for name, system in self.resolved.items() if system.recipe]
+        trained = [name for name, system in self.resolved.items() if system.training]
         for seed in others if trained else []:
             for name, twin, entry in twins(entries, trained, seed):
                 self.make_room(1, ("seeds",))
                 system = self._system(twin, entry, ("systems", name), like=name)
-                recipe = system.recipe and replace(system.recipe, seed=seed)
-                self.resolved[twin] = replace(system, recipe=recipe, repeats=name)
+                setup = system.training and replace(system.training, seed=seed)
+                self.resolved[twin] = replace(system, training=setup, repeats=name)
         order = list(entries)  # as listed, each with its twins after it
         ranked = sorted(
             self.resolved.items(), key=lambda item: order.index(item[1].repeats or item[0])
@@ -155,7 +157,7 @@ class Systems:
             )
         if not tuning.trained(entry.tune):
             return self._plain(name, entry, key)
-        if like and self.resolved[like].recipe:
+        if like and self.resolved[like].training:
             return self._follower(name, entry, key, like)
         return self._with_trials(name, entry, key)
 
@@ -171,7 +173,7 @@ class Systems:
         trials: dict[str, Settings] = {}
         for given in tuning.combinations(tuning.trained(entry.tune)):
             system = self._tried(name, entry, key, given)
-            made: Any = asdict(system)["recipe" if system.recipe else "parts"]
+            made: Any = asdict(system)["training" if system.training else "assembly"]
             # As checked, so that 0 and 0.0 are one trial.
             values = {k: made[k.split(".")[0]][k.split(".")[1]] for k in given}
             trials[trial := tuning.trial_name(name, values)] = values
@@ -186,8 +188,8 @@ class Systems:
             system = self._tried(
                 name, entry, key, {k: values[k] for k in values if k in entry.tune}
             )
-            assert system.recipe
-            self.variants[name][trial] = system.recipe
+            assert system.training
+            self.variants[name][trial] = system.training
             self.candidates[name].append(self.networks[name])
         return replace(system, tune=entry.tune, follows=leader)
 
@@ -204,7 +206,7 @@ class Systems:
             trained = existing(entry.trained, (*key, "trained"), folder=True)
             label, self.networks[name] = self._trained(Path(trained), (*key, "trained"))
         else:
-            label, made = entry.method, self._recipe(name, entry, key)
+            label, made = entry.method, self._setup(name, entry, key)
         options, decode = self._decode(name), entry.decode or {}
         resolved = asdict(checked(options, decode, (*key, "decode")))
         if entry.distil is not None:
@@ -219,8 +221,8 @@ class Systems:
             checked(options, decode | values, (*key, "tune"))
         return System(
             method=label,
-            recipe=made if isinstance(made, Recipe) else None,
-            parts=made if isinstance(made, Parts) else None,
+            training=made if isinstance(made, TrainingSetup) else None,
+            assembly=made if isinstance(made, AssemblySetup) else None,
             autoregressive=name not in self.networks or self.networks[name].method.autoregressive,
             gpus=entry.gpus or 1,
             trained=trained,
@@ -254,7 +256,7 @@ class Systems:
             raise SettingError(key, problem)
         return read_settings(folder)["network"]["method"], network
 
-    def _recipe(self, name: str, entry: SystemEntry, key: Key) -> Recipe | Parts:
+    def _setup(self, name: str, entry: SystemEntry, key: Key) -> TrainingSetup | AssemblySetup:
         from natlab.methods import built_in, find_method
         from natlab.methods.base import Assembly, Blueprint
 
@@ -272,7 +274,9 @@ class Systems:
                     (*key, unused), f"{label} has no training of its own. Remove it."
                 )
             self._add_network(name, method.blueprint_of(options, parents), key)
-            return Parts(method=methods[label], code=code, options=options, parents=entry.parents)
+            return AssemblySetup(
+                method=methods[label], code=code, options=options, parents=entry.parents
+            )
 
         def layered(kind: type, section: str, **inherited: Any) -> Any:
             shared, own = getattr(self.study, section) or {}, getattr(entry, section) or {}
@@ -302,7 +306,7 @@ class Systems:
             specs = self.texts.corpus(entry.distil_from, (*key, "distil_from"))
             corpus = f"brought-{fingerprint(specs)[:8]}"
             self.brought[corpus] = specs
-        return Recipe(
+        return TrainingSetup(
             method=methods[label],
             code=code,
             model=network.shape,

@@ -64,7 +64,7 @@ def trial_name(system: str, values: Settings) -> str:
 
 
 def without(made: dict[str, Any] | None, tune: Grid) -> dict[str, Any] | None:
-    """A recipe less its tuned keys, whose values are not known before the run."""
+    """A setup less its tuned keys, whose values are not known before the run."""
     return made and made | {
         section: {k: v for k, v in made[section].items() if f"{section}.{k}" not in tune}
         for section in SECTIONS

@@ -152,7 +152,7 @@ class Run:
         os.environ[RUNNING], self.on_cluster = self.layout.root.name, bool(job_name)
         if job_name:
             write_lines(self.layout.submitted, [job_name])
-        journals = {name: self.layout.system(name).journal for name in self.study.recipes}
+        journals = {name: self.layout.system(name).journal for name in self.study.trainings}
         self.bars = ProgressBars(journals)
         self.bars.start()
         logging.getLogger("snakemake.logging").addFilter(self._count_jobs)

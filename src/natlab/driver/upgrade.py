@@ -40,7 +40,7 @@ def upgrade(study: Study, whole: bool) -> None:
     layout = study.layout
     old, trained = is_old(layout), any(layout.root.glob("systems/*/model"))
     interrupted = (layout.store / KEPT).exists() and not trained
-    if (old or interrupted) and study.recipes and "preset" not in study.values:
+    if (old or interrupted) and study.trainings and "preset" not in study.values:
         print(
             f"natlab: {layout.root} was made with the defaults that are now `preset: classic`. "
             "Add that line to the study to keep its weights, or every system trains again.",
@@ -56,7 +56,7 @@ def upgrade(study: Study, whole: bool) -> None:
 
 def _rehash_methods(study: Study) -> None:
     """A user's method was known by its file's bytes."""
-    listed = {Path(recipe.method): recipe.code for recipe in study.recipes.values()}
+    listed = {Path(setup.method): setup.code for setup in study.trainings.values()}
     for stored in stored_trainings(study.layout.store):
         if len(code := stored.settings.get("code") or "") == SHA256:
             files = [Path(stored.settings["method"]), *stored.folder.glob("*/method-*.py")]

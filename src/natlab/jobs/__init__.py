@@ -33,7 +33,7 @@ def check_inputs(study: Study, tasks: list[Task]) -> None:
     for system in study.systems.values():
         files += [system.pretrained.name] if system.pretrained and system.pretrained.files else []
         files += [system.trained, *(given.file for given in system.outputs.values())]
-    written = {*makers_of(tasks), *(study.layout.system(name).best for name in study.recipes)}
+    written = {*makers_of(tasks), *(study.layout.system(name).best for name in study.trainings)}
     for file in map(Path, filter(None, files)):
         linked = RESULTS / os.path.relpath(file.resolve(), RESULTS.resolve())
         forms = [Path(os.path.relpath(file)), linked]

@@ -23,7 +23,7 @@ def shards(study: Study, corpus: str, form: str) -> list[Path]:
 
 def tasks(study: Study) -> Iterator[Task]:
     yield from _sets(study)
-    if not study.recipes:
+    if not study.trainings:
         return
     for name, specs in study.corpora.items():
         yield from _filtering(study, name, specs)
@@ -40,7 +40,7 @@ def _sets(study: Study) -> Iterator[Task]:
     }:
         yield Task(TestSet(text=Text.of(study.spec(test)), folder=layout.test(test)), test=test)
     if study.valid:
-        used = bool(study.recipes) or any(system.tune for system in study.systems.values())
+        used = bool(study.trainings) or any(system.tune for system in study.systems.values())
         yield Task(ValidSet(text=Text.of(study.valid), folder=layout.valid), wanted=used)
     for test, noisy in study.noisy.items():
         assert entry.noise

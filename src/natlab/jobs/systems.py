@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from natlab.config import Plan, Study
-from natlab.config.systems import Parts, Recipe
+from natlab.config.systems import AssemblySetup, TrainingSetup
 from natlab.config.tuning import searched
 from natlab.engine.options import InferenceOptions, TrainingOptions
 from natlab.jobs.data import shards
@@ -46,7 +46,7 @@ def tasks(plan: Plan) -> Iterator[Task]:
         yield Task(_translation(study, name, test), system=name, test=test)
 
 
-def _method(study: Study, name: str, made: Recipe | Parts) -> MethodChoice:
+def _method(study: Study, name: str, made: TrainingSetup | AssemblySetup) -> MethodChoice:
     return MethodChoice(
         name=made.method,
         identity=made.code or made.method,
@@ -56,7 +56,7 @@ def _method(study: Study, name: str, made: Recipe | Parts) -> MethodChoice:
     )
 
 
-def _variant(study: Study, name: str, made: Recipe) -> Variant:
+def _variant(study: Study, name: str, made: TrainingSetup) -> Variant:
     training = replace(made.training, checkpoint_seconds=TrainingOptions.checkpoint_seconds)
     return Variant(method=_method(study, name, made), shape=made.model, training=training)
 
@@ -82,7 +82,7 @@ def _choice(study: Study, name: str) -> Choose:
 
 def _model(study: Study, name: str) -> Job:
     system, layout = study.models[name], study.layout
-    model, made = layout.system(name).model, system.recipe or system.parts
+    model, made = layout.system(name).model, system.training or system.assembly
     if given := system.pretrained:
         return ImportPretrained(
             name=given.name,
@@ -97,14 +97,14 @@ def _model(study: Study, name: str) -> Job:
         origin = Path(system.trained or layout.system(str(system.weights_from)).model)
         return ImportModel(origin=origin, model=model)
     parents = {role: layout.system(parent).model for role, parent in made.parents.items()}
-    if isinstance(made, Parts):
+    if isinstance(made, AssemblySetup):
         return Assemble(method=_method(study, name, made), parents=parents, model=model)
     variants = study.variants.get(name, {})
     return Train(
         **vars(_variant(study, name, made)),
         trial=name in study.trials,
         follows=layout.system(system.follows).trials if system.follows else None,
-        variants={trial: _variant(study, name, recipe) for trial, recipe in variants.items()},
+        variants={trial: _variant(study, name, setup) for trial, setup in variants.items()},
         seed=made.seed,
         summary=layout.corpus(made.corpus).summary,
         ids=shards(study, made.corpus, "ids"),

@@ -24,7 +24,7 @@ def tasks(plan: Plan) -> Iterator[Task]:
 def _tables(plan: Plan) -> dict[str, Callable[[], Job]]:
     study, entry, layout, table = plan.study, plan.study.entry, plan.layout, plan.layout.table
     measured, shown = plan.results(plan.scored), [*study.tests, *study.noisy]
-    corpora = dict.fromkeys([TRAIN, *(recipe.corpus for recipe in study.recipes.values())])
+    corpora = dict.fromkeys([TRAIN, *(setup.corpus for setup in study.trainings.values())])
     return {
         "scores": lambda: Scores(results=measured, translated=plan.scored, table=table("scores")),
         "significance": lambda: Significance(

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from natlab.data.downloads.download import Job
+from natlab.data.downloads.download import Workspace
 from natlab.data.downloads.transfer import upstream
 from natlab.data.downloads.unpack import unpack, unpack_one
 from natlab.data.language_codes import base_language
@@ -60,18 +60,18 @@ def _pairs(facts: dict[str, Any], file: Path, work: Path) -> Iterator[Sequence[s
         path.unlink()
 
 
-def from_mtdata(names: Sequence[str], job: Job) -> None:
+def from_mtdata(names: Sequence[str], space: Workspace) -> None:
     """The corpora, one after the other."""
     with _logging_kept():
         for facts in look_up(names):
-            first, second = (job.work / base_language(c) for c in facts["did"].split("-")[-2:])
+            first, second = (space.work / base_language(c) for c in facts["did"].split("-")[-2:])
             with (
-                upstream(facts["url"], job.archives) as file,
+                upstream(facts["url"], space.archives) as file,
                 first.open("a", encoding="utf-8", newline="\n") as one,
                 second.open("a", encoding="utf-8", newline="\n") as other,
             ):
                 count = 0
-                for pair in _pairs(facts, file, job.work):
+                for pair in _pairs(facts, file, space.work):
                     one.write(" ".join(pair[0].split()) + "\n")
                     other.write(" ".join(pair[1].split()) + "\n")
                     count += 1

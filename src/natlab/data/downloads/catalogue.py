@@ -5,9 +5,9 @@ from functools import partial
 
 from natlab.data.downloads.by_mtdata import from_mtdata
 from natlab.data.downloads.cognition import with_classes
-from natlab.data.downloads.download import Download, File, Job
+from natlab.data.downloads.download import Download, File, Workspace
 from natlab.data.downloads.iwslt import from_iwslt
-from natlab.data.downloads.recipes import from_archive, from_files, from_sacrebleu
+from natlab.data.downloads.plain import from_archive, from_files, from_sacrebleu
 
 GITHUB = "https://raw.githubusercontent.com"
 MULTI30K = f"{GITHUB}/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
@@ -74,7 +74,7 @@ def _languages(name: str) -> list[str]:
 
 
 def _add(
-    name: str, make: Callable[[Job], None], lines: int | None = None, end: str = ".gz"
+    name: str, make: Callable[[Workspace], None], lines: int | None = None, end: str = ".gz"
 ) -> None:
     texts = {language: _file(f"{name}.{language}{end}") for language in _languages(name)}
     DOWNLOADS[name] = Download(make, texts, lines)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from natlab.data.downloads.download import Job
-from natlab.data.downloads.recipes import from_files
+from natlab.data.downloads.download import Workspace
+from natlab.data.downloads.plain import from_files
 from natlab.files import write_lines
 
 CLASSES = {
@@ -19,7 +19,7 @@ CLASSES = {
 }
 
 
-def with_classes(urls: Mapping[str, str], job: Job) -> None:
-    from_files(urls, job)
+def with_classes(urls: Mapping[str, str], space: Workspace) -> None:
+    from_files(urls, space)
     rows = (f"{atom}\t{kind}" for kind, atoms in CLASSES.items() for atom in atoms.split())
-    write_lines(job.work / "classes", rows)
+    write_lines(space.work / "classes", rows)

@@ -24,7 +24,7 @@ class File:
 
 @dataclass(frozen=True)
 class Download:
-    make: Callable[["Job"], None]
+    make: Callable[["Workspace"], None]
     texts: dict[str, File]  # by language
     lines: int | None = None
     cter: dict[str, File] = field(default_factory=dict)
@@ -35,15 +35,15 @@ class Download:
 
 
 @dataclass(frozen=True)
-class Job:
-    """What a recipe is given. It writes each file's plain text to `work / key`."""
+class Workspace:
+    """What a download's `make` is given. It writes each file's plain text to `work / key`."""
 
     download: Download
     archives: Path
     work: Path
 
     def check(self, *keys: str) -> None:
-        """A recipe calls this while it holds the upstream file, so that a bad one is not kept."""
+        """`make` calls this while it holds the upstream file, so that a bad one is not kept."""
         for key in keys:
             file, expected = self.download.files[key], self.download.lines
             if file.sha256 and digest(self.work / key) != file.sha256:
@@ -91,7 +91,7 @@ def fetch(name: str, download: Download) -> None:
             shutil.rmtree(work, ignore_errors=True)
             try:
                 work.mkdir()
-                download.make(Job(download, folder / "archives", work))
+                download.make(Workspace(download, folder / "archives", work))
                 _install(work, paths, list(download.texts))
             finally:
                 shutil.rmtree(work, ignore_errors=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from natlab.data.downloads.download import Job
+from natlab.data.downloads.download import Workspace
 from natlab.data.downloads.transfer import upstream
 from natlab.data.downloads.unpack import unpack
 from natlab.data.read import read_lines
@@ -48,13 +48,13 @@ def _is_clean(pair: tuple[str, ...]) -> bool:
     return short > 0 and long <= min(MAX_TOKENS, MAX_RATIO * short)
 
 
-def from_iwslt(split: str, job: Job) -> None:
+def from_iwslt(split: str, space: Workspace) -> None:
     forms = [f"IWSLT14.{t}.de-en.{{}}.xml" for t in TESTS] if split == "test" else []
     files = {
-        language: [job.work / form.format(language) for form in forms or ["train.tags.de-en.{}"]]
+        language: [space.work / form.format(language) for form in forms or ["train.tags.de-en.{}"]]
         for language in LANGUAGES
     }
-    with upstream(URL, job.archives) as archive:
+    with upstream(URL, space.archives) as archive:
         unpack(archive, URL, {f"de-en/{p.name}": p for paths in files.values() for p in paths})
         sides = [
             _tokenised(_segments(paths) if forms else _talks(paths[0]), language)
@@ -65,5 +65,5 @@ def from_iwslt(split: str, job: Job) -> None:
             numbered = enumerate(filter(_is_clean, pairs), 1)
             pairs = [pair for n, pair in numbered if (n % VALID_EVERY == 0) == (split == "valid")]
         for side, language in enumerate(LANGUAGES):
-            write_lines(job.work / language, (pair[side] for pair in pairs))
-            job.check(language)
+            write_lines(space.work / language, (pair[side] for pair in pairs))
+            space.check(language)
