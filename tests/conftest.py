@@ -46,7 +46,7 @@ def one_thread():
 
 
 @pytest.fixture(scope="session")
-def empty_store(tmp_path_factory):
+def empty_database(tmp_path_factory):
     """An MLflow database to copy, since making one takes seconds."""
     from mlflow import MlflowClient
 
@@ -57,21 +57,23 @@ def empty_store(tmp_path_factory):
 
 
 @pytest.fixture
-def publish(empty_store, monkeypatch):
+def publish(empty_database, monkeypatch):
     """Makes a study in the working folder and publishes it. Gives the publisher and the runs."""
     from inline import made
 
-    from natlab.publish import store
+    from natlab.publish import connection
     from natlab.publish.results import Results
     from natlab.publish.tracking import publishing
 
     monkeypatch.setattr("os.environ", dict(os.environ))  # connecting sets MLflow's variables
-    monkeypatch.setattr(store, "_local_uri", lambda p=store.DATABASE: f"sqlite:///{p.resolve()}")
+    monkeypatch.setattr(
+        connection, "_local_uri", lambda p=connection.DATABASE: f"sqlite:///{p.resolve()}"
+    )
 
     def publish(study):
         results = Results(made(study).layout.settings)
-        if not store.DATABASE.exists():
-            shutil.copy(empty_store, store.DATABASE)
+        if not connection.DATABASE.exists():
+            shutil.copy(empty_database, connection.DATABASE)
         with publishing(results) as publisher:
             return publisher, publisher.study()
 
@@ -91,7 +93,7 @@ def both_ways(request, monkeypatch):
         # MLflow keeps a connection for each URI, and tests replace the database.
         monkeypatch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
         monkeypatch.setattr(
-            "natlab.publish.store._local_uri",
+            "natlab.publish.connection._local_uri",
             lambda path=Path("results/mlflow.db"): f"sqlite:///{path.resolve()}",
         )
 

@@ -127,7 +127,7 @@ def report(arguments: argparse.Namespace) -> None:
 
 
 def ui(arguments: argparse.Namespace) -> None:
-    from natlab.publish.store import serve
+    from natlab.publish.connection import serve
 
     serve(arguments.port)
 

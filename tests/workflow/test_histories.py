@@ -28,7 +28,7 @@ from studies import BIN, Folder
 from natlab import files
 from natlab.driver.unfinished import report_now, write_what_has_finished
 from natlab.errors import UserError
-from natlab.publish import plots, store, svg
+from natlab.publish import connection, plots, svg
 from natlab.publish.results import Results
 from natlab.stages.watcher import Watcher
 
@@ -121,10 +121,12 @@ def oracle(tmp_path_factory):
         patch.setattr(os, "environ", {k: v for k, v in os.environ.items() if "MLFLOW" not in k})
         # One URI for every folder, and no connection kept, so that forks share a ready engine.
         os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"
-        patch.setattr(store, "_local_uri", lambda p=store.DATABASE: f"sqlite:////proc/self/cwd/{p}")
+        patch.setattr(
+            connection, "_local_uri", lambda p=connection.DATABASE: f"sqlite:////proc/self/cwd/{p}"
+        )
         patch.chdir(Project(folder / "first", random.Random(0)).path)
-        store.connect(None)
-        empty = shutil.copy(store.DATABASE, folder)
+        connection.connect(None)
+        empty = shutil.copy(connection.DATABASE, folder)
         handler = signal.getsignal(signal.SIGINT)
         run()
         signal.signal(signal.SIGINT, handler)

@@ -83,7 +83,7 @@ def test_only_model_jobs_import_torch(tmp_path):
 
 
 @pytest.mark.slow
-def test_eight_publishers_meet_an_empty_store(tmp_path):
+def test_eight_publishers_meet_an_empty_database(tmp_path):
     study = Folder(tmp_path)
     study.study["systems"] = {
         f"s{n}": {"outputs": {"test": "my data/test.target"}} for n in range(8)

@@ -20,7 +20,7 @@ from natlab.last_run import LastRun
 from natlab.ledger import LARGE, content
 from natlab.methods.nat import Nat
 from natlab.parts.options import ModelOptions
-from natlab.publish import store
+from natlab.publish import connection
 from natlab.stages.watcher import Watcher
 from natlab.tables import read_table
 
@@ -237,10 +237,10 @@ def test_mlflow_shows_the_kept_models_bleu_and_nothing_that_has_left(study, publ
 
 
 def test_a_damaged_database_is_named_and_kept(study, capsys):
-    store.DATABASE.write_bytes(b"SQLite format 3\0" + bytes(200))
+    connection.DATABASE.write_bytes(b"SQLite format 3\0" + bytes(200))
     Inline(study).lock.release()
     assert "results/mlflow.db is damaged" in capsys.readouterr().err
-    assert not store.DATABASE.exists() and Path("results/mlflow.db.damaged-1").exists()
+    assert not connection.DATABASE.exists() and Path("results/mlflow.db.damaged-1").exists()
 
 
 def test_a_large_files_hash_is_kept_until_it_changes_under_any_date(tmp_path, monkeypatch):

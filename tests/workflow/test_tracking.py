@@ -16,7 +16,7 @@ from natlab.engine.journal import Journal, read_journal, select
 from natlab.errors import UserError
 from natlab.files import read_json, write_json, write_lines
 from natlab.provenance import provenance
-from natlab.publish import remote, store
+from natlab.publish import connection, remote
 from natlab.publish.keys import named, safe_key
 from natlab.publish.results import Results
 from natlab.publish.tracking import publishing
@@ -32,7 +32,7 @@ def own_variables(monkeypatch):
     monkeypatch.setattr(os, "environ", kept)
     # MLflow keeps a connection for each URI, and natlab's is relative to the working folder.
     monkeypatch.setattr(
-        store, "_local_uri", lambda path=store.DATABASE: f"sqlite:///{path.resolve()}"
+        connection, "_local_uri", lambda path=connection.DATABASE: f"sqlite:///{path.resolve()}"
     )
 
 
@@ -96,7 +96,7 @@ def test_more_than_a_batch_long_values_and_a_second_attempt_make_one_whole_run(s
     assert data.tags["version.torch"] == provenance()["versions"]["torch"]
     saved = client.download_artifacts(first, "study.json", str(Path.cwd()))
     assert read_json(Path(saved))["long"] == long
-    assert store.DATABASE.exists() and not Path("mlruns").exists()
+    assert connection.DATABASE.exists() and not Path("mlruns").exists()
 
 
 def curve(publisher, run, key):
@@ -104,10 +104,10 @@ def curve(publisher, run, key):
 
 
 @pytest.mark.parametrize("exact", [True, False])
-def test_resuming_from_before_points_sent_leaves_none_stale_or_twice(study, exact, empty_store):
+def test_resuming_from_before_points_sent_leaves_none_stale_or_twice(study, exact, empty_database):
     """Kills, checkpoints and the watcher's visits fall at random. On other hardware, a resumed
     training gets other values."""
-    shutil.copy(empty_store, store.DATABASE)
+    shutil.copy(empty_database, connection.DATABASE)
     draw, path, runs = random.Random(0), study.layout.system(NAME).journal, set()
     journal, update, saved, drift = Journal(path), 0, 0, 0
     journal.write("started", 0, **provenance())
@@ -173,8 +173,8 @@ def test_a_failing_server_is_asked_twice_and_no_more(study):
 
 
 def test_a_silent_server_is_given_up(study, monkeypatch):
-    assert int(store.ENVIRONMENT["MLFLOW_HTTP_REQUEST_TIMEOUT"]) <= 30
-    monkeypatch.setitem(store.ENVIRONMENT, "MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+    assert int(connection.ENVIRONMENT["MLFLOW_HTTP_REQUEST_TIMEOUT"]) <= 30
+    monkeypatch.setitem(connection.ENVIRONMENT, "MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "timeout=1)" in refusal(study, f"http://127.0.0.1:{silent.getsockname()[1]}")
 
@@ -214,11 +214,11 @@ def test_a_reply_that_never_ends_is_given_up(study, monkeypatch):
     ],
 )
 def test_no_secret_in_an_address_is_shown_or_kept(study, form, monkeypatch, caplog):
-    monkeypatch.setitem(store.ENVIRONMENT, "MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
+    monkeypatch.setitem(connection.ENVIRONMENT, "MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         uri = form.format(f"127.0.0.1:{closed.getsockname()[1]}")
-        assert "hunter" not in refusal(study, uri) + caplog.text + str(store.destination(None))
+        assert "hunter" not in refusal(study, uri) + caplog.text + str(connection.destination(None))
     assert not [p for p in Path().rglob("*") if p.is_file() and b"hunter" in p.read_bytes()]
     with pytest.raises(UserError, match="holds a password") as caught:
         Study(study.values | {"tracking_uri": uri})

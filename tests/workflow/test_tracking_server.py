@@ -18,7 +18,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from studies import BIN, wait_for
 
 from natlab.files import digest, read_json
-from natlab.publish import store
+from natlab.publish import connection
 from natlab.publish.results import Results
 from natlab.publish.tracking import publishing
 
@@ -29,7 +29,9 @@ STUDENT = "NAT* (k_d)"
 def study(tmp_path, monkeypatch):
     monkeypatch.setattr("natlab.engine.device._tune_cpu", lambda: None)
     monkeypatch.setattr(os, "environ", dict(os.environ, no_proxy="127.0.0.1"))
-    monkeypatch.setattr(store, "_local_uri", lambda p=store.DATABASE: f"sqlite:///{p.resolve()}")
+    monkeypatch.setattr(
+        connection, "_local_uri", lambda p=connection.DATABASE: f"sqlite:///{p.resolve()}"
+    )
     project = Project(tmp_path / "project")
     project.study["systems"][STUDENT] = {"method": "nat", "distil_from": "at"}
     monkeypatch.chdir(project.path)
@@ -39,7 +41,7 @@ def study(tmp_path, monkeypatch):
 @contextmanager
 def serving(command, port, folder):
     process = subprocess.Popen(
-        [*command, "--port", str(port)], cwd=folder, env=store.ENVIRONMENT | os.environ,
+        [*command, "--port", str(port)], cwd=folder, env=connection.ENVIRONMENT | os.environ,
         stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, start_new_session=True,
     )  # fmt: skip
 
@@ -92,7 +94,7 @@ def test_a_server_that_refuses_then_hangs_and_then_works(study, tmp_path):
         exported = {f"export/{file.name}" for file in (RESULTS / "export").iterdir()}
         assert {a.path for a in client.list_artifacts(runs["at"], "export")} == exported
         assert client.get_run(runs["at"]).data.tags["mlflow.note.content"] == "My own words"
-    assert not store.DATABASE.exists()
+    assert not connection.DATABASE.exists()
     assert not [p for p in tmp_path.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
 
 

@@ -30,7 +30,7 @@ from natlab.files import check_writable, fingerprint, remove_partials, show, wri
 from natlab.jobs import check_inputs, tasks_of
 from natlab.last_run import LastRun
 from natlab.layout import RESULTS, Layout
-from natlab.publish import store
+from natlab.publish import connection
 from natlab.publish.progress import ProgressBars
 from natlab.publish.results import Results
 from natlab.publish.table import summary
@@ -137,7 +137,7 @@ class Run:
         except Timeout:
             _stop(f"another run is working in {self.layout.root}. Wait for it, or stop it.")
         cancel_left_over(self.layout.submitted)
-        store.check_published(self.study.entry.tracking_uri, self.layout.published)
+        connection.check_published(self.study.entry.tracking_uri, self.layout.published)
 
     def start(self, job_name: str | None) -> None:
         """`job_name` is what Slurm calls this run's jobs."""

@@ -239,8 +239,8 @@ def _judge(
             for value in options.temperatures:
                 answer = chat.ask(prompts[segment], value, model=options.model, **limit)
                 if (score := parse_score(answer or "")) is not None:
-                    store = answers.at_ours if chat.takes_temperature else answers.at_its_own
-                    store.put({segment: score})
+                    known = answers.at_ours if chat.takes_temperature else answers.at_its_own
+                    known.put({segment: score})
                     scores[segment] = score
                     return
         except Exception:

@@ -133,8 +133,8 @@ def neural_scores(
     )
     files = list(_ask(options, failure, task="find", metric=metric, model=model))
     weights = digest(*map(Path, files))
-    store = ScoreCache(cache, [metric, library, weights])
-    scores = store.get(set(segments))
+    known = ScoreCache(cache, [metric, library, weights])
+    scores = known.get(set(segments))
 
     # Similar lengths share a batch, which saves padding. The longest are first to fail early.
     todo = [segment for segment in dict.fromkeys(segments) if segment not in scores]
@@ -148,7 +148,7 @@ def neural_scores(
                 if not all(map(math.isfinite, values)):
                     raise UserError(f"{failure} It gives no finite score: download it again.")
                 new = {segment: 100 * value for segment, value in zip(chunk, values, strict=True)}
-                store.put(new)
+                known.put(new)
                 scores |= new
     signature = f"model:{model}|sha256:{weights[:16]}|{library}"
     return [scores[segment] for segment in segments], signature

@@ -8,7 +8,7 @@ from natlab.files import fingerprint
 from natlab.jobs.data import shards
 from natlab.jobs.task import Task
 from natlab.layout import TRAIN
-from natlab.publish.store import destination
+from natlab.publish.connection import destination
 from natlab.stages.analyse import Domains, Noise, Scores, Seeds, Significance, Sweep, Sweeps
 from natlab.stages.base import Job
 from natlab.stages.publish import Publish, Report

@@ -14,7 +14,7 @@ from natlab.errors import UserError
 from natlab.evaluation.measure import load_measures, score_rows
 from natlab.files import digest, fingerprint
 from natlab.provenance import provenance
-from natlab.publish import store
+from natlab.publish import connection
 from natlab.publish.curves import CURVES, agrees, unsent
 from natlab.publish.keys import flat, named, safe_key, scores_by_key, shown_numbers, table_numbers
 from natlab.publish.remote import in_time, without_secrets
@@ -45,8 +45,8 @@ def _numbers_of(run: "Run") -> dict[str, float]:
 class Publisher:
     def __init__(self, results: Results) -> None:
         self.results, self.layout = results, results.layout
-        self.client, artifacts = store.connect(results.study["tracking_uri"])
-        self.owner = store.owner(results.study["tracking_uri"])
+        self.client, artifacts = connection.connect(results.study["tracking_uri"])
+        self.owner = connection.owner(results.study["tracking_uri"])
         name = results.study["name"]
         found = self.client.get_experiment_by_name(name)
         if found and found.lifecycle_stage == "deleted":
@@ -172,7 +172,7 @@ class Publisher:
         def link(name: str) -> str:
             text = re.sub(r"[*_()]", r"\\\g<0>", name)
             run = runs.get(name)
-            return f"[{text}]({store.page(self.experiment, run.info.run_id)})" if run else text
+            return f"[{text}]({connection.page(self.experiment, run.info.run_id)})" if run else text
 
         for system in systems:
             entry, run = self.results.systems[system], runs[system]
@@ -269,11 +269,11 @@ class Publisher:
 
 @contextmanager
 def publishing(results: Results) -> Iterator[Publisher]:
-    with FileLock(store.LOCK):
+    with FileLock(connection.LOCK):
         try:
             yield Publisher(results)
         except Exception as error:  # MLflow passes on whatever its database or HTTP layer raises
-            uri = store.given_uri(results.study["tracking_uri"]) or ""
+            uri = connection.given_uri(results.study["tracking_uri"]) or ""
             reason = " ".join(without_secrets(str(error), uri).split())[:400]
             raise UserError(
                 f"Could not publish to MLflow: {reason}. The results are safe in "

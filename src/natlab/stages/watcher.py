@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from natlab.errors import UserError
-from natlab.publish import store
+from natlab.publish import connection
 from natlab.publish.results import Results
 from natlab.publish.tracking import publishing
 from natlab.stages.job import logging_to
@@ -21,7 +21,10 @@ SECONDS_BETWEEN_UPDATES = 5
 
 class Watcher:
     def __init__(self, study: Path) -> None:
-        self.study, self.checked = study, not store.exists(Results(study).study["tracking_uri"])
+        self.study, self.checked = (
+            study,
+            not connection.exists(Results(study).study["tracking_uri"]),
+        )
         self.sent: dict[str, tuple[float, str]] = {}
 
     def _grown(self, results: Results, ended: bool) -> dict[str, tuple[float, str]]:

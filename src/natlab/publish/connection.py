@@ -43,7 +43,7 @@ def _local_uri(database: Path = DATABASE) -> str:
 
 
 def _database(configured: str | None) -> Path | None:
-    """The file, if the store is an SQLite database that is there."""
+    """The file, if MLflow keeps an SQLite database that is there."""
     scheme, _, name = (given_uri(configured) or _local_uri()).partition(":///")
     return Path(name) if scheme == "sqlite" and Path(name).is_file() else None
 
@@ -89,7 +89,7 @@ def _mend(configured: str | None) -> None:
 
 
 def check_published(configured: str | None, runs: Path) -> None:
-    """`runs` says what a study has published. Delete it, if a local store has since lost that."""
+    """`runs` says what a study has published. Delete it, if a local database has lost that."""
     if (given_uri(configured) or _local_uri()).startswith("sqlite:"):
         with FileLock(LOCK):
             _mend(configured)
