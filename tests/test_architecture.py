@@ -19,7 +19,7 @@ ORDER = [
     "exporters",
     "importers",
     "origin",
-    "frames",
+    "dataframes",
     "driver",
     "jobs",
     "config",

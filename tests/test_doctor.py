@@ -100,9 +100,9 @@ def test_a_kernel_that_is_dropped_is_a_finding():
 
 @pytest.fixture
 def report(capsys):
-    from natlab.doctor.report import report
+    from natlab.doctor.examination import run_checks
 
-    return lambda *given: (report(*given, tiny=True), capsys.readouterr().out)
+    return lambda *given: (run_checks(*given, tiny=True), capsys.readouterr().out)
 
 
 def test_a_device_that_is_not_there_is_the_only_finding(report):

@@ -9,9 +9,9 @@ import pytest
 from matplotlib.text import Text
 from paper import compiled
 
-from natlab.publish.export import export
 from natlab.publish.latex import latex_parts
 from natlab.publish.page import BETTER, Cell, Plot, Table
+from natlab.publish.paper import export
 from natlab.publish.plots import Plotter
 
 ODD = ["a_b*(c)@d+e=f,g", "x--y", "Übersetzer łódź", "модель", "模型甲", "βeta", "نظام", "ąðệș"]

@@ -5,7 +5,7 @@ import os
 TYPE_CHECKING = False  # every job starts here, and `typing` is slow to import
 if TYPE_CHECKING:
     from natlab.api import Model
-    from natlab.frames import Tables
+    from natlab.dataframes import Tables
 
 
 def load(
@@ -31,6 +31,6 @@ def results(folder: str | os.PathLike[str]) -> "Tables":
     """Read the tables in a study's folder, such as results/news, as pandas DataFrames."""
     from pathlib import Path
 
-    from natlab.frames import Tables
+    from natlab.dataframes import Tables
 
     return Tables(Path(folder).expanduser().resolve())

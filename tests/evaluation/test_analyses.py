@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from natlab.data.noise import add_noise
+from natlab.data.corruption import add_noise
 from natlab.data.vocabulary import UNK
 from natlab.evaluation.lengths import LengthOptions, buckets
 from natlab.evaluation.repetition import repeated_ngrams

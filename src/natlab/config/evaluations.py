@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-from natlab.data.noise import Kind
+from natlab.data.corruption import Kind
 from natlab.errors import at_most, suggest
 from natlab.evaluation.mqm import MqmWeights
 from natlab.settings import Key, SettingError

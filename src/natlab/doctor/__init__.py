@@ -17,6 +17,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def examine(arguments: argparse.Namespace) -> None:
-    from natlab.doctor.report import report
+    from natlab.doctor.examination import run_checks
 
-    sys.exit(report(arguments.device, arguments.only, arguments.tiny))
+    sys.exit(run_checks(arguments.device, arguments.only, arguments.tiny))

@@ -6,9 +6,9 @@ from pathlib import Path
 from natlab.provenance import provenance
 from natlab.publish.analyses import analyses
 from natlab.publish.cards import cards, short_commit
-from natlab.publish.export import export
 from natlab.publish.overview import overview
 from natlab.publish.page import Cell, Link, Page, Section, linked, listing
+from natlab.publish.paper import export
 from natlab.publish.plots import Plotter
 from natlab.publish.render import write_html
 from natlab.publish.results import Results

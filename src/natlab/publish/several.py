@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from natlab.publish import training
-from natlab.publish.export import export
 from natlab.publish.page import LABELS, Blocks, Cell, Link, Page, Section, Table, cell, linked
+from natlab.publish.paper import export
 from natlab.publish.plots import Plotter
 from natlab.publish.render import write_html
 from natlab.publish.report import describe, warnings_of

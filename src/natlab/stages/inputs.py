@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from natlab.data.corruption import Kind, add_noise
 from natlab.data.language_codes import base_language
-from natlab.data.noise import Kind, add_noise
 from natlab.data.sets import TextSet
 from natlab.files import copy, write_lines
 from natlab.stages.base import Job, Output, Text

@@ -12,7 +12,7 @@ from natlab.evaluation.speedup import NOISY, SAME, Speedup
 from natlab.files import read_json, write_json
 from natlab.stages.analyse import over_seeds, values_of
 from natlab.stages.base import Job, OfSystem, Output
-from natlab.stages.machine import running_on
+from natlab.stages.runtime import running_on
 from natlab.stages.translate import Search
 from natlab.tables import COLUMNS, write_table
 

@@ -18,7 +18,7 @@ from natlab.files import copy, digest, fingerprint, read_json, replacing, write_
 from natlab.layout import SIDES
 from natlab.stages.base import Incidental, Job, Output, Place, describe
 from natlab.stages.evaluate import Measurement
-from natlab.stages.machine import running_on
+from natlab.stages.runtime import running_on
 from natlab.stages.trainings import DIVERGED
 
 if TYPE_CHECKING:

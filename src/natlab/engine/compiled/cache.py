@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 
 from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.graphs import Graphs, NotExportable
-from natlab.engine.compiled.job import export_apart, export_to
+from natlab.engine.compiled.process import export_apart, export_to
 from natlab.files import copy, digest, fingerprint, read_json
 from natlab.methods.base import Blueprint
 from natlab.user_code import OWN

@@ -8,9 +8,9 @@ import pytest
 from inline import made
 
 import natlab
+from natlab.dataframes import Tables
 from natlab.errors import UserError
 from natlab.files import write_lines
-from natlab.frames import Tables
 from natlab.tables import COLUMNS, write_table
 
 NAMES = ["1.10", "NA", "1e-3", "null", "007"]

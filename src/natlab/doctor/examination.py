@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from natlab.doctor import decoding, machine, memory, speed, team, toy, training
+from natlab.doctor import decoding, hardware, memory, speed, team, toy, training
 from natlab.doctor.check import Check, Finding, Status, Visit
 from natlab.doctor.isolation import isolated
 from natlab.doctor.routes import watched
@@ -46,7 +46,7 @@ def _findings(device: str, only: list[str] | None, tiny: bool) -> Iterator[tuple
         def visit() -> Visit:
             return Visit.open(device, Path(folder), tiny)
 
-        first = list(isolated([Check("device", partial(machine.check, device))], visit, deadline))
+        first = list(isolated([Check("device", partial(hardware.check, device))], visit, deadline))
         yield from first
         if first[0][1].status is Status.FAILED:  # it could not even be opened
             return
@@ -58,7 +58,7 @@ def _show(name: str, finding: Finding) -> None:
     print(f"{finding.status:<9}{name:<18} {finding.text}", flush=True)
 
 
-def report(device: str, only: list[str] | None, tiny: bool) -> int:
+def run_checks(device: str, only: list[str] | None, tiny: bool) -> int:
     """Print each finding as it comes, and the bad ones again last. Returns the exit status."""
     began, found = time.monotonic(), []
     for name, finding in _findings(device, only, tiny):
