@@ -25,11 +25,11 @@ from natlab.parts.options import ModelOptions
 
 META = torch.device("meta")
 WIDTH = 32  # of both sides of a batch, in tokens
-Parts = Counter[str]  # a count, by the operation or the cause that it is due to
+Tally = Counter[str]  # a count, by the operation or the cause that it is due to
 
 
 class Estimate(NamedTuple):
-    count: Callable[[], Parts]
+    count: Callable[[], Tally]
     unit: str
     scale: float
     target: float | None  # the most that it should be
@@ -46,7 +46,7 @@ def _model(name: str) -> Method:
         ).build()
 
 
-def bytes_an_update(name: str, tokens: int) -> Parts:
+def bytes_an_update(name: str, tokens: int) -> Tally:
     """Outside matrix products: the loss, its gradient and the optimiser's step, in bf16."""
     model = _model(name)
     options = TrainingOptions(**model.recipe.get("training", {}), batch_tokens=tokens)
@@ -60,7 +60,7 @@ def bytes_an_update(name: str, tokens: int) -> Parts:
 
 
 @torch.no_grad()
-def kernels_a_step(beam: int) -> Parts:
+def kernels_a_step(beam: int) -> Tally:
     """Of one sentence, with the copies that put a replayed step's results in place."""
     model = _model("at").to(torch.bfloat16).eval()
     search = BoundSearch(model, model.Decode(beam=beam))
@@ -71,13 +71,13 @@ def kernels_a_step(beam: int) -> Parts:
     return counts.kernels + Counter(copy_=sum(after[name] is not state[name] for name in state))
 
 
-def padding(tokens: int, pairs: int | None = None) -> Parts:
+def padding(tokens: int, pairs: int | None = None) -> Tally:
     """Positions that training computes beyond the real ones, for each real one. `pairs` draws a
     larger corpus with the same lengths."""
     rng = np.random.default_rng(0)
     lengths = np.array([[len(side) + 2 for side in pair] for pair in sentences.pairs(BASE[1])])
     lengths = rng.choice(lengths, pairs) if pairs else lengths
-    spare: Parts = Counter()
+    spare: Tally = Counter()
     for rows in batching.pack(lengths, tokens, rng, bucketed=True):
         longest = lengths[rows].max(0)
         source, target = (np.empty((len(rows), n)) for n in longest)

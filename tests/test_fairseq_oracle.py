@@ -21,7 +21,7 @@ from natlab.engine.route import COMPILED
 from natlab.engine.saved import load_model
 from natlab.files import write_lines
 from natlab.importers.fairseq import import_model
-from natlab.importers.fairseq.text import Text
+from natlab.importers.fairseq.text import TextFiles
 
 pytestmark = [
     pytest.mark.slow,
@@ -90,7 +90,7 @@ def trained(tmp_path_factory):
     )
     for name, own in [*MODELS.items(), ("saved-again", MODELS["cmlm"])]:
         data = folder / own.split()[0]
-        text = Text(data_bin=data, codes=folder / "codes", source="de", target="en")
+        text = TextFiles(data_bin=data, codes=folder / "codes", source="de", target="en")
         import_model(folder / f"{name}.pt", text, folder / "imported" / name)
     return folder
 

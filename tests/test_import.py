@@ -21,7 +21,7 @@ from natlab.engine.saved import load_model
 from natlab.errors import UserError
 from natlab.files import write_lines
 from natlab.importers.fairseq import import_model
-from natlab.importers.fairseq.text import Text
+from natlab.importers.fairseq.text import TextFiles
 
 DIM = 16
 CODES = ["#version: 0.2", "H u", "n d</w>", "d o", "do g</w>", "a p", "ap o", "& apo", "&apo s"]
@@ -87,7 +87,7 @@ def save(source=GERMAN, target=ENGLISH, weights=None, **settings):
 
 def imported(name="imported", arch=None, **text):
     usual = {"data_bin": Path("bin"), "codes": Path("codes"), "source": "de", "target": "en"}
-    import_model(Path("model.pt"), Text(**usual | text), Path(name), arch)
+    import_model(Path("model.pt"), TextFiles(**usual | text), Path(name), arch)
     return Path(name)
 
 

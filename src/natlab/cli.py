@@ -106,9 +106,9 @@ def clean(arguments: argparse.Namespace) -> None:
 
 def import_(arguments: argparse.Namespace) -> None:
     from natlab.importers.fairseq import import_model
-    from natlab.importers.fairseq.text import Text
+    from natlab.importers.fairseq.text import TextFiles
 
-    text = Text(
+    text = TextFiles(
         data_bin=arguments.data_bin,
         codes=arguments.bpe_codes,
         source=arguments.source,

@@ -19,7 +19,7 @@ from natlab.evaluation.measure import Measured, save_measures
 from natlab.evaluation.speedup import Speedup
 from natlab.files import write_json
 from natlab.stages.speed import Speed, SpeedTable
-from natlab.stages.translate import Search
+from natlab.stages.translate import Decoding
 from natlab.tables import read_table
 
 
@@ -42,8 +42,8 @@ def timed(tmp_path, codec, monkeypatch):
         TextSet(["a b", "c d e", "f", "g h"] * (lines // 4), []).save(tmp_path / "test")
         inference = InferenceOptions(precision=precision)
         Speed(
-            search=Search(model=tmp_path / "model", decode=decode or {}, inference=inference),
-            anchor=Search(model=tmp_path / "anchor", inference=inference),
+            search=Decoding(model=tmp_path / "model", decode=decode or {}, inference=inference),
+            anchor=Decoding(model=tmp_path / "anchor", inference=inference),
             test=tmp_path / "test",
             **{"batch_size": 4, "sentences": 0, "runs": 3, "threads": 1},
             **{"gpu": False, "capture": False},

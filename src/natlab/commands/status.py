@@ -37,7 +37,7 @@ def _few(texts: Iterable[str], between: str = ", ") -> str:
     return between.join(found[:SHOWN] + more)
 
 
-class Progress:
+class Standing:
     def __init__(
         self,
         layout: Layout,
@@ -106,11 +106,11 @@ class Progress:
         return f"for {_few(causes)}" if causes else "for its turn"
 
 
-def _of_the_run(layout: Layout) -> Progress:
+def _of_the_run(layout: Layout) -> Standing:
     """As the run read the study, whatever its file says by now."""
     results = Results(layout.settings)
     unmade = (step.name for step in results.steps if not results.ledger.is_current(step))
-    return Progress(layout, results.steps, {job: [] for job in unmade}, results.failures, True)
+    return Standing(layout, results.steps, {job: [] for job in unmade}, results.failures, True)
 
 
 def _changes(task: Task, why: Reasons) -> list[str]:
@@ -126,7 +126,7 @@ def _changes(task: Task, why: Reasons) -> list[str]:
     return found + [f"it depends on {cause}" for cause in causes if cause != system]
 
 
-def _at_rest(study: Study, last: LastRun) -> Progress:
+def _at_rest(study: Study, last: LastRun) -> Standing:
     layout = study.layout
     forecast = Forecast(layout, tasks_of(Plan(study), last.gpu, last.server))
     steps = [task.step for task in forecast.tasks if task.wanted]
@@ -138,7 +138,7 @@ def _at_rest(study: Study, last: LastRun) -> Progress:
         unmade[step.name] = (
             _changes(task, why) if made or planned.get(step.name, step) != step else []
         )
-    return Progress(layout, steps, unmade, errors, running=False)
+    return Standing(layout, steps, unmade, errors, running=False)
 
 
 def status_of(file: Path) -> str:

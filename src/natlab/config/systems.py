@@ -86,9 +86,7 @@ class Systems:
         self.study, self.texts, self.tests = study, texts, tests
         self.networks: dict[str, Blueprint] = {}  # a pretrained model has none
         self.trials: dict[str, System] = {}
-        self.variants: dict[
-            str, dict[str, TrainingSetup]
-        ] = {}  # of a follower, by its leader's trial
+        self.variants: dict[str, dict[str, TrainingSetup]] = {}  # by follower, then by trial
         self.candidates: dict[str, list[Blueprint]] = {}  # what a tuned system may turn out to be
         self.brought: dict[str, list[TextSpec]] = {}  # corpora distilled elsewhere
         self.distil: dict[str, Settings] = {}  # each teacher's search

@@ -21,7 +21,7 @@ from natlab.files import (
 from natlab.layout import TRAIN, Layout
 from natlab.stages.base import defaults
 from natlab.stages.trainings import CODE, stored_trainings
-from natlab.stages.translate import Distil, Search
+from natlab.stages.translate import Decoding, Distil
 from natlab.user_code import UserCode
 
 KEPT = "before-receipts"  # in the store
@@ -83,7 +83,7 @@ def _rename_distilled(layout: Layout) -> None:
                     usual = defaults(read_blueprint(model).method.Decode).items()
                     chosen = {k: v for k, v in decode.items() if (k, v) not in usual}
                     inference = InferenceOptions(precision=precision)
-                    search = Search(model=model, decode=chosen, inference=inference)
+                    search = Decoding(model=model, decode=chosen, inference=inference)
                     job = Distil(search=search, shard=shard, store=layout.store, pairs=file)
                     file.replace(job.kept())
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from natlab.errors import UserError, suggest
 from natlab.evaluation.mqm import CATEGORIES, NO_ERROR, NON_TRANSLATION, SEVERITIES, Annotation
 from natlab.evaluation.mqm_sheet import ROW_ID, row_id
-from natlab.evaluation.mqm_tables import Table, plain, read_tables
+from natlab.evaluation.mqm_tables import AnnotationTable, plain, read_tables
 
 # "Omission" is as good as "Accuracy/Omission".
 KNOWN = {plain(n): full for full in (NO_ERROR, *CATEGORIES) for n in (full, full.split("/")[-1])}
@@ -56,7 +56,7 @@ def read_annotations(
 
 
 def from_sheet(
-    table: Table, sources: list[str] | None, outputs: Mapping[str, list[str]]
+    table: AnnotationTable, sources: list[str] | None, outputs: Mapping[str, list[str]]
 ) -> Iterator[Annotation]:
     if sources is None:
         raise UserError(f"{table.name} can only be matched to a test set with source sentences.")
@@ -124,7 +124,9 @@ def wmt_segment(place: str, row: dict[str, str]) -> tuple[str, int]:
     return unmarked(row["source"]), int(number)
 
 
-def wmt_lines(tables: list[Table], sources: list[str] | None) -> dict[tuple[str, int], int]:
+def wmt_lines(
+    tables: list[AnnotationTable], sources: list[str] | None
+) -> dict[tuple[str, int], int]:
     """The line of each segment that the test set has."""
     segments = {wmt_segment(*item): item[0] for table in tables for item in table.rows.items()}
     if sources is None:
@@ -150,7 +152,7 @@ def wmt_lines(tables: list[Table], sources: list[str] | None) -> dict[tuple[str,
 
 
 def from_wmt(
-    table: Table, lines: dict[tuple[str, int], int], outputs: Mapping[str, list[str]]
+    table: AnnotationTable, lines: dict[tuple[str, int], int], outputs: Mapping[str, list[str]]
 ) -> Iterator[Annotation]:
     systems = {system.casefold(): system for system in outputs}
     levels, unknown = (*SEVERITIES, "neutral", "no-error"), 0

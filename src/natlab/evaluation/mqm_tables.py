@@ -28,7 +28,7 @@ LONGEST_NAME = 100  # of a column
 Rows = Iterable[tuple[int, Sequence[object]]]  # each with its number, from 1
 
 
-class Table(NamedTuple):
+class AnnotationTable(NamedTuple):
     path: Path
     name: str  # the file, and the tab of a workbook
     is_wmt: bool
@@ -40,7 +40,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", normalize("NFKC", name).lower())
 
 
-def read_tables(path: Path) -> list[Table]:
+def read_tables(path: Path) -> list[AnnotationTable]:
     with opened(path) as file:
         data = file.read(MAX_BYTES + 1)
     _check_size(path, len(data))
@@ -63,7 +63,7 @@ def _check_size(path: Path, size: int) -> None:
         raise UserError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes. Split it.")
 
 
-def _workbook_tables(path: Path, data: bytes) -> list[Table | None]:
+def _workbook_tables(path: Path, data: bytes) -> list[AnnotationTable | None]:
     try:
         _check_size(path, sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()))
         # Read a row at a time, or one stray cell far away would fill memory with empty ones.
@@ -117,7 +117,7 @@ def _split_text(path: Path, text: str) -> Iterator[tuple[int, list[str]]]:
             return
 
 
-def _as_table(path: Path, name: str, grid: Rows) -> Table | None:
+def _as_table(path: Path, name: str, grid: Rows) -> AnnotationTable | None:
     """The rows below the header, if there is one."""
     filled = ((number, row) for number, row in grid if any(row))
     start, used = next(((n, found) for n, row in filled if (found := _header(row))), (0, {}))
@@ -139,4 +139,4 @@ def _as_table(path: Path, name: str, grid: Rows) -> Table | None:
         repeated = all(plain(cell) == column for column, cell in cells.items())  # files joined
         if any(cells.values()) and not repeated:
             rows[f"{name}, row {number}"] = cells
-    return Table(path, name, not set(names) >= SHEET_COLUMNS, rows)
+    return AnnotationTable(path, name, not set(names) >= SHEET_COLUMNS, rows)

@@ -21,7 +21,7 @@ from natlab.stages.encode import CodecFiles
 from natlab.stages.inputs import ImportModel, ImportOutputs
 from natlab.stages.pretrained import ImportPretrained
 from natlab.stages.train import Train, Variant
-from natlab.stages.translate import Distil, MergeDistilled, Search, Translate, Tune
+from natlab.stages.translate import Decoding, Distil, MergeDistilled, Translate, Tune
 from natlab.stages.trials import Choose, Trial
 
 
@@ -119,10 +119,10 @@ def _model(study: Study, name: str) -> Job:
     )
 
 
-def _search(study: Study, name: str, decode: dict[str, Any]) -> Search:
+def _search(study: Study, name: str, decode: dict[str, Any]) -> Decoding:
     network = study.networks.get(name)
     usual = defaults(network.method.Decode if network else pretrained.Decode)
-    return Search(
+    return Decoding(
         model=study.layout.system(name).model,
         decode={key: value for key, value in decode.items() if (key, value) not in usual.items()},
         revisions=network.revisions("search_revision") if network else {},
@@ -130,7 +130,7 @@ def _search(study: Study, name: str, decode: dict[str, Any]) -> Search:
     )
 
 
-def search_of(study: Study, name: str) -> Search:
+def search_of(study: Study, name: str) -> Decoding:
     system, layout = study.models[name], study.layout
     listed = study.entry.inference.shortlist and name in study.networks
     return replace(

@@ -9,7 +9,7 @@ from natlab.jobs.data import shards
 from natlab.jobs.task import Task
 from natlab.layout import TRAIN
 from natlab.publish.connection import destination
-from natlab.stages.analyse import Domains, Noise, Scores, Seeds, Significance, Sweep, Sweeps
+from natlab.stages.analyse import Domains, NoiseLoss, Scores, Seeds, Significance, Sweep, Sweeps
 from natlab.stages.base import Job
 from natlab.stages.publish import Publish, Report
 from natlab.stages.speed import SpeedTable
@@ -66,7 +66,7 @@ def _tables(plan: Plan) -> dict[str, Callable[[], Job]]:
             systems=study.listed,
             table=table("domains"),
         ),
-        "noise": lambda: Noise(
+        "noise": lambda: NoiseLoss(
             results=measured,
             noisy={name: (noisy["test"], noisy["kind"]) for name, noisy in study.noisy.items()},
             systems=study.listed,

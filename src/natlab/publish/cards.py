@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from natlab.engine.journal import Event, select
-from natlab.publish.page import Card, Link, linked, listing, to_card
+from natlab.publish.page import Card, Link, Prose, linked, listing, to_card
 from natlab.publish.results import Results
 from natlab.publish.settings import flattened
 from natlab.publish.training import duration, trials_anchor
-
-Parts = list[str | Link]
 
 
 def short_commit(commit: str) -> str:
@@ -19,26 +17,26 @@ def _pairs(values: dict[str, object]) -> str:
     return ", ".join(f"{key} {value}" for key, value in flattened(values).items())
 
 
-def _data(results: Results, system: str) -> Parts:
+def _data(results: Results, system: str) -> Prose:
     recipe = results.systems[system]["recipe"] or {}
-    parts: Parts = [results.training_data(system)]
+    prose: Prose = [results.training_data(system)]
     if recipe.get("teacher"):
-        parts = ["distilled by ", to_card(recipe["teacher"])]
+        prose = ["distilled by ", to_card(recipe["teacher"])]
     if recipe and (corpus := results.json(results.layout.corpus(recipe["corpus"]).summary)):
-        parts.append(f", {corpus['pairs']:,} pairs")
-    return parts
+        prose.append(f", {corpus['pairs']:,} pairs")
+    return prose
 
 
-def _parents(results: Results, system: str) -> Parts:
+def _parents(results: Results, system: str) -> Prose:
     if owner := results.systems[system]["weights_from"]:
         return ["has the weights of ", to_card(owner)]
-    parts: Parts = []
+    prose: Prose = []
     for role, parent in results.parents(system).items():
-        parts += ["; ", "began from " if role == "init" else f"its {role} is ", to_card(parent)]
-    return parts[1:]
+        prose += ["; ", "began from " if role == "init" else f"its {role} is ", to_card(parent)]
+    return prose[1:]
 
 
-def _checkpoints(events: list[Event]) -> Parts:
+def _checkpoints(events: list[Event]) -> Prose:
     for last in select(events, "finished")[-1:]:
         updates = [f"{update:,}" for update in last["averaged"]]
         which = "the mean of updates " if len(updates) > 1 else "update "
@@ -47,7 +45,7 @@ def _checkpoints(events: list[Event]) -> Parts:
     return []
 
 
-def _cost(events: list[Event], tried: bool) -> Parts:
+def _cost(events: list[Event], tried: bool) -> Prose:
     if not events:
         return []
     start, timed = events[0], select(events, "validation") + select(events, "finished")
@@ -69,7 +67,7 @@ def _card(results: Results, system: str, running: bool) -> Card:
     elsewhere = entry["trained"] or (entry.get("pretrained") or {}).get("name")
     usual = results.systems[owner]["decode"]  # the rest are among its settings
     changed = {key: value for key, value in entry["decode"].items() if value != usual.get(key)}
-    facts: dict[str, Parts] = {
+    facts: dict[str, Prose] = {
         "Status": [results.status(system, running)],
         "Method": [
             (entry["method"] or "")
@@ -92,7 +90,7 @@ def _card(results: Results, system: str, running: bool) -> Card:
         "Decoding": [f"{row['latency_ms']:,.2f} ms a sentence on {row['device']}" for row in timed],
         "Commit": [short_commit(made.get("git_commit") or "")],
     }
-    cells = {name: linked(*parts) for name, parts in facts.items() if any(parts)}
+    cells = {name: linked(*prose) for name, prose in facts.items() if any(prose)}
     own = made.get("settings") or entry["recipe"] or entry.get("parts") or {}
     rest = {key: entry[key] for key in ("decode", "tune", "outputs")}
     return Card(system, cells, flattened(own | rest | {"versions": made.get("versions")}))

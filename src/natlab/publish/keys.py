@@ -10,29 +10,29 @@ from natlab.publish.results import Results
 from natlab.tables import COLUMNS
 
 Value = TypeVar("Value")
-Parts = tuple[str, ...]
+Levels = tuple[str, ...]  # of a key, as ("bleu", "test")
 LONGEST = 250  # characters of a key
 SPEEDS = ("latency_ms", "speedup", "sentences_per_second", "throughput_speedup")
 
 
-def safe_key(*parts: str) -> str:
+def safe_key(*levels: str) -> str:
     """MLflow takes few characters in a key. Others become their codes, so keys stay distinct."""
     unsafe = r"[^A-Za-z0-9_ .-]|^\."
-    key = "/".join(re.sub(unsafe, lambda c: f"_{ord(c[0]):x}_", part) for part in parts)
+    key = "/".join(re.sub(unsafe, lambda c: f"_{ord(c[0]):x}_", level) for level in levels)
     return key if len(key) <= LONGEST else f"{key[:233]}-{fingerprint(key)}"
 
 
-def _plain(parts: Parts) -> str:
-    words = ["_".join(filter(None, re.split(r"[^\w .-]+", part))) for part in parts]
+def _plain(levels: Levels) -> str:
+    words = ["_".join(filter(None, re.split(r"[^\w .-]+", level))) for level in levels]
     # The UI makes a section of each folder of keys, and lists the curves after most of them.
-    folders = 2 if parts[0] in ("speed", "signature") else 1
+    folders = 2 if levels[0] in ("speed", "signature") else 1
     return "/".join([*words[:folders], ".".join(words[folders:])])
 
 
-def named(values: Mapping[Parts, Value]) -> dict[str, Value]:
+def named(values: Mapping[Levels, Value]) -> dict[str, Value]:
     """With keys that people can read, as `bleu/test_delete`. Where two would then be the same,
     or MLflow would refuse one, the codes of `safe_key` stand in."""
-    plain = {parts: _plain(parts) for parts in values}
+    plain = {levels: _plain(levels) for levels in values}
     uses = Counter(plain.values())
 
     def serves(key: str) -> bool:
@@ -51,11 +51,11 @@ def flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return found
 
 
-def _scores(rows: Iterable[tuple[str, str, str, float, str]], system: str) -> dict[Parts, float]:
+def _scores(rows: Iterable[tuple[str, str, str, float, str]], system: str) -> dict[Levels, float]:
     return {(m, test): round(value, 4) for name, test, m, value, _ in rows if name == system}
 
 
-def _shown_scores(scores: Mapping[Parts, float]) -> dict[str, float]:
+def _shown_scores(scores: Mapping[Levels, float]) -> dict[str, float]:
     return named({key: v for key, v in scores.items() if not re.fullmatch(r"repeat_\d+", key[0])})
 
 
@@ -64,10 +64,10 @@ def scores_by_key(
 ) -> dict[str, float]:
     """Each of a system's scores, under every key that a stored run may have for it."""
     scores = _scores(rows, system)
-    return {safe_key(*parts): value for parts, value in scores.items()} | _shown_scores(scores)
+    return {safe_key(*levels): value for levels, value in scores.items()} | _shown_scores(scores)
 
 
-def _analyses(results: Results, system: str) -> Iterator[tuple[Parts, float | None]]:
+def _analyses(results: Results, system: str) -> Iterator[tuple[Levels, float | None]]:
     def rows(table: str, **wanted: str) -> Iterator[dict[str, Any]]:
         found = results.table(table, system=system, **wanted)
         return (row for row in found if not row.get("metric", "").startswith("repeat_"))
@@ -86,7 +86,7 @@ def _analyses(results: Results, system: str) -> Iterator[tuple[Parts, float | No
 
 def shown_numbers(results: Results, system: str) -> dict[str, float]:
     """The numbers that one would sort runs by. The tables, which are artifacts, have the rest."""
-    analyses = {parts: value for parts, value in _analyses(results, system) if value is not None}
+    analyses = {levels: value for levels, value in _analyses(results, system) if value is not None}
     return _shown_scores(_scores(results.score_rows, system)) | named(analyses)
 
 

@@ -40,6 +40,9 @@ class Link(NamedTuple):
     to: str  # an address in the page: an anchor, and perhaps ?key=value for what to show there
 
 
+Prose = list[str | Link]
+
+
 @dataclass(frozen=True)
 class Cell:
     text: str
@@ -47,17 +50,17 @@ class Cell:
     best: bool = False
     mark: str = ""  # of significance
     hint: str = ""
-    parts: tuple[str | Link, ...] = ()  # the text again, where some of it is links
+    prose: tuple[str | Link, ...] = ()  # the text again, where some of it is links
 
 
-def linked(*parts: str | Link) -> Cell:
-    return Cell("".join(p if isinstance(p, str) else p.text for p in parts), parts=parts)
+def linked(*prose: str | Link) -> Cell:
+    return Cell("".join(p if isinstance(p, str) else p.text for p in prose), prose=prose)
 
 
-def listing(items: Sequence[str | Link]) -> list[str | Link]:
+def listing(items: Sequence[str | Link]) -> Prose:
     """As in a sentence: a, b and c."""
     joints = [", "] * (len(items) - 2) + [" and "] * (len(items) > 1) + [""] * bool(items)
-    return [part for pair in zip(items, joints, strict=True) for part in pair if part]
+    return [span for pair in zip(items, joints, strict=True) for span in pair if span]
 
 
 def to_card(system: str) -> Link:

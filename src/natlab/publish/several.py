@@ -20,7 +20,7 @@ SPEEDUP = "speedup"
 Studies = dict[str, Results]  # by the label that the page gives each
 
 
-class Column(NamedTuple):
+class ScoreColumn(NamedTuple):
     study: str
     test: str
     metric: str  # or SPEEDUP
@@ -35,21 +35,23 @@ def _labelled(studies: list[Results]) -> Studies:
     return next(way for way in ways if len(way) == len(studies))
 
 
-def _columns(studies: Studies) -> Iterator[Column]:
+def _columns(studies: Studies) -> Iterator[ScoreColumn]:
     for label, results in studies.items():
         names = results.listed
         for test in results.study["tests"]:
             for metric in results.metrics(test):
                 cells = dict(zip(names, score_column(results, test, metric, names), strict=True))
                 values = {name: results.means.get((name, test, metric)) for name in names}
-                yield Column(label, test, metric, cells, values)
+                yield ScoreColumn(label, test, metric, cells, values)
             rows = [r for r in results.table("speed", test=test) if r["system"] in names]
             if rows := [row for row in rows if row[SPEEDUP]]:
                 cells = {row["system"]: speedup_cell(row, SPEEDUP) for row in rows}
-                yield Column(label, test, SPEEDUP, cells, {r["system"]: r[SPEEDUP] for r in rows})
+                yield ScoreColumn(
+                    label, test, SPEEDUP, cells, {r["system"]: r[SPEEDUP] for r in rows}
+                )
 
 
-def _notes(studies: Studies, columns: list[Column]) -> Iterator[str]:
+def _notes(studies: Studies, columns: list[ScoreColumn]) -> Iterator[str]:
     baselines = ", ".join(f"“{r.study['baseline']}” in {label}" for label, r in studies.items())
     yield f"The baseline is {baselines}. A cell is empty where a study has no such result."
     cells = [one for column in columns for one in column.cells.values()]
@@ -67,7 +69,7 @@ def _notes(studies: Studies, columns: list[Column]) -> Iterator[str]:
             yield f"{column.study} {column.test}: {text}"
 
 
-def _tables(studies: Studies, columns: list[Column]) -> Blocks:
+def _tables(studies: Studies, columns: list[ScoreColumn]) -> Blocks:
     """One for each metric, and the speed-ups last."""
     metrics = sorted(dict.fromkeys(c.metric for c in columns), key=lambda name: name == SPEEDUP)
     for metric in metrics:
@@ -92,7 +94,7 @@ def _curves(studies: Studies, plotter: Plotter) -> Blocks:
     return training.validation_plots(journals, plotter)
 
 
-def _write_tsv(path: Path, columns: list[Column], systems: list[str]) -> None:
+def _write_tsv(path: Path, columns: list[ScoreColumn], systems: list[str]) -> None:
     """Marks have columns of their own, so that a spreadsheet takes the scores for numbers."""
     table: dict[str, list[Any]] = {"system": systems}
     for column in columns:

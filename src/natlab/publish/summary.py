@@ -8,6 +8,7 @@ from natlab.publish.page import (
     WORSE,
     Cell,
     Link,
+    Prose,
     linked,
     listing,
     slug,
@@ -18,10 +19,9 @@ from natlab.publish.table import best_of, marks, values_of
 from natlab.publish.tradeoff import TITLE, front, timed
 
 MOST_NAMED = 8  # systems in one sentence
-Parts = list[str | Link]
 
 
-def _named(systems: list[str]) -> Parts:
+def _named(systems: list[str]) -> Prose:
     more = [f"{len(systems) - MOST_NAMED + 1} others"] * (len(systems) > MOST_NAMED)
     return listing([*map(to_card, systems[: MOST_NAMED - len(more)]), *more])
 
@@ -30,25 +30,25 @@ def _are(systems: list[str]) -> str:
     return " is " if len(systems) == 1 else " are "
 
 
-def _best(results: Results, test: str) -> Parts:
+def _best(results: Results, test: str) -> Prose:
     first, *others = (m for m in results.metrics(test) if values_of(results, test, m))
     best, values = best_of(results, test, first), values_of(results, test, first)
     score = f"{values[best[0]]:.2f}"
     if len(values) == 1:
         return [f"On {test}, ", *_named(best), f" has a {LABELS[first]} of {score}."]
     verb = "has" if len(best) == 1 else "share"
-    parts = [f"On {test}, ", *_named(best), f" {verb} the best {LABELS[first]}, {score}."]
+    prose = [f"On {test}, ", *_named(best), f" {verb} the best {LABELS[first]}, {score}."]
     for metric in others:
         if (theirs := best_of(results, test, metric)) != best:
-            parts += [f" By {LABELS[metric]}, ", *_named(theirs), f"{_are(theirs)}best."]
-    return parts
+            prose += [f" By {LABELS[metric]}, ", *_named(theirs), f"{_are(theirs)}best."]
+    return prose
 
 
-def _against_baseline(results: Results, test: str, metric: str) -> Parts:
+def _against_baseline(results: Results, test: str, metric: str) -> Prose:
     marked, baseline = marks(results, test, metric), to_card(results.study["baseline"])
     better, worse = ([s for s, mark in marked.items() if mark == way] for way in (BETTER, WORSE))
     level = [system for system in marked if system not in better + worse]
-    clauses: list[Parts] = []
+    clauses: list[Prose] = []
     if better:
         clauses.append([*_named(better), f"{_are(better)}significantly better"])
     if level:
@@ -60,20 +60,20 @@ def _against_baseline(results: Results, test: str, metric: str) -> Parts:
         clauses.append([*_named(worse), f"{_are(worse)}significantly worse"])
     if not clauses:
         return []
-    parts = [part for clause in clauses for part in ["; ", *clause]][1:]
-    return ["Compared with the baseline (", baseline, f") in {LABELS[metric]}, ", *parts, "."]
+    prose = [span for clause in clauses for span in ["; ", *clause]][1:]
+    return ["Compared with the baseline (", baseline, f") in {LABELS[metric]}, ", *prose, "."]
 
 
-def _front(results: Results, test: str, metric: str) -> Parts:
+def _front(results: Results, test: str, metric: str) -> Prose:
     lower = results.lower_is_better(metric)
     alone, batched = (front(timed(results, test, metric, way), lower) for way in (False, True))
     if len(timed(results, test, metric, False)) < 2:
         return []
-    parts: Parts = ["The ", Link("quality-speed front", slug(TITLE)), ", from best to fastest, is "]
+    prose: Prose = ["The ", Link("quality-speed front", slug(TITLE)), ", from best to fastest, is "]
     if alone == batched:
-        return [*parts, *_named(alone), ", both for single sentences and in batches."]
+        return [*prose, *_named(alone), ", both for single sentences and in batches."]
     return [
-        *parts,
+        *prose,
         *_named(alone),
         " for single sentences. In batches it is ",
         *_named(batched),

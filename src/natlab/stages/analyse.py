@@ -118,8 +118,10 @@ class Domains(Analysis):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Noise(Analysis):
+class NoiseLoss(Analysis):
     """What each kind of noise costs. A positive drop is a loss, whichever way the metric points."""
+
+    rule = "noise"
 
     noisy: dict[str, tuple[str, str]]  # each noisy set's clean one, and its kind of noise
     systems: list[str]

@@ -13,7 +13,7 @@ from natlab.files import read_json, write_json
 from natlab.stages.analyse import over_seeds, values_of
 from natlab.stages.base import Job, OfSystem, Output
 from natlab.stages.runtime import running_on
-from natlab.stages.translate import Search
+from natlab.stages.translate import Decoding
 from natlab.tables import COLUMNS, write_table
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ Timing = dict[str, Any]  # a speed.json
 class Speed(Job):
     """Time one system, in turn with the baseline. Off a cluster it takes every core and card."""
 
-    search: Search
-    anchor: Search | None  # what it takes turns with, unless it is that one
+    search: Decoding
+    anchor: Decoding | None  # what it takes turns with, unless it is that one
     test: Path
     sentences: int
     runs: int

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class Decoding:
     """How a system translates."""
 
     model: Path
@@ -55,7 +55,7 @@ class Search:
 class Translate(Measurement):
     """Translate one test set with one system."""
 
-    search: Search
+    search: Decoding
     sources: Path
     text: Output
     details: Output
@@ -82,7 +82,7 @@ def _numbers(facts: list[list[dict]]) -> dict[str, Measured]:
 class Tune(Job):
     """Try every combination on the validation set; of equals, the first listed wins."""
 
-    search: Search
+    search: Decoding
     tune: list[tuple[str, list[Any]]]  # each option, with its values
     valid: Path
     tuning: Output
@@ -109,7 +109,7 @@ class Tune(Job):
 class Distil(Job):
     """Translate one shard of the filtered corpus with a teacher."""
 
-    search: Search
+    search: Decoding
     shard: Path
     store: Incidental[Path]
     pairs: Output

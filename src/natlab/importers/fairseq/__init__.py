@@ -8,12 +8,12 @@ from natlab.engine.saved import save_model
 from natlab.files import digest
 from natlab.importers.fairseq.checkpoint import read_checkpoint
 from natlab.importers.fairseq.design import blueprint_of, method_of
-from natlab.importers.fairseq.text import Text, read_dictionaries, write_codec
+from natlab.importers.fairseq.text import TextFiles, read_dictionaries, write_codec
 from natlab.importers.fairseq.weights import convert
 from natlab.provenance import provenance
 
 
-def import_model(file: Path, text: Text, folder: Path, arch: str | None = None) -> list[str]:
+def import_model(file: Path, text: TextFiles, folder: Path, arch: str | None = None) -> list[str]:
     """Write a model to `folder`, which must not exist. Returns what was found, for the user."""
     checkpoint = read_checkpoint(file)
     method = method_of(checkpoint, arch)

@@ -25,7 +25,7 @@ FITTING = 0.9  # the least share of a dictionary that its codes explain; users p
 
 
 @dataclass(frozen=True, kw_only=True)
-class Text:
+class TextFiles:
     """What a checkpoint does not hold."""
 
     data_bin: Path
@@ -60,7 +60,7 @@ def _read_dictionary(file: Path) -> Dictionary:
     return Dictionary(file, list(lines)[FIRST_WORD:])
 
 
-def read_dictionaries(checkpoint: Checkpoint, text: Text) -> list[Dictionary]:
+def read_dictionaries(checkpoint: Checkpoint, text: TextFiles) -> list[Dictionary]:
     """The source's and the target's. Their files may bear other names than languages, as `src`."""
     theirs = [checkpoint.settings.get(f"{side}_lang") for side in ("source", "target")]
     given, found = [text.source, text.target], []
@@ -111,7 +111,7 @@ def _is_sentencepiece(words: list[str]) -> bool:
     return sum(word.startswith(SPACE) for word in words) > sum(w.endswith(CONTINUES) for w in words)
 
 
-def write_codec(folder: Path, dictionaries: list[Dictionary], text: Text) -> list[str]:
+def write_codec(folder: Path, dictionaries: list[Dictionary], text: TextFiles) -> list[str]:
     """How the text was prepared shows in the dictionaries. Returns those steps, in words."""
     source, target = dictionaries
     words = [word for word in source.words + target.words if word not in BYTE_NAMES]
