@@ -26,6 +26,11 @@ systems:
     distil_from: at
     options: {inputs: soft_copy}
     decode: {length_beam: 1, merge_repeats: true}  # as ARF decodes
+  fertility-kd: {method: fertility, distil_from: at, decode: {merge_repeats: true}}
+  fertility-rescored:
+    method: rerank
+    parents: {draft: fertility-kd, judge: at}
+    decode: {candidates: 100, weight: 1, repeat_penalty: 0}  # the AT alone chooses
   arf-weight: &arf
     {method: arf, distil_from: at, parents: {prefix: at-1-kd}, options: {k: 20, fusion: weight}}
   arf-merge: {<<: *arf, options: {k: 20, fusion: merge}}
@@ -37,7 +42,7 @@ systems:
   arf-embeddings: {<<: *arf, options: {inputs: embeddings, k: 20}}
 compare:
   [[arf-weight, arf-merge], [arf-weight, arf-atten], [arf-weight, at-1-kd],
-   [arf-weight, hidden-alone], [arf-embeddings, embeddings-alone]]
+   [arf-weight, fertility-rescored], [arf-weight, hidden-alone], [arf-embeddings, embeddings-alone]]
 sweeps:
   k: {system: arf-weight, vary: options.k, values: [0, 5, 10, 15, 20, 25, 30], test: test}
   hidden: {system: arf-weight, vary: options.hidden_weight, values: [0, 0.1, 1]}

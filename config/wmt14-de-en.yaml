@@ -23,9 +23,16 @@ systems:
     distil_from: at
     options: {inputs: soft_copy}
     decode: {length_beam: 1, merge_repeats: true}  # as ARF decodes
+  fertility-kd: {method: fertility, distil_from: at, decode: {merge_repeats: true}}
+  fertility-rescored:
+    method: rerank
+    parents: {draft: fertility-kd, judge: at}
+    decode: {candidates: 100, weight: 1, repeat_penalty: 0}  # the AT alone chooses
   arf-weight: &arf
     {method: arf, distil_from: at, parents: {prefix: at-1-kd}, options: {k: 20, fusion: weight}}
   arf-merge: {<<: *arf, options: {k: 20, fusion: merge}}
   arf-atten: {<<: *arf, options: {k: 20, fusion: atten}}
-compare: [[arf-weight, arf-merge], [arf-weight, arf-atten], [arf-weight, at-1-kd]]
+compare:
+  [[arf-weight, arf-merge], [arf-weight, arf-atten], [arf-weight, at-1-kd],
+   [arf-weight, fertility-rescored]]
 metrics: [bleu_moses, bleu, chrf]

@@ -46,6 +46,9 @@ SEARCHES = [(name, options, {}) for name, options in FORMS] + [
     ("verify", {}, {"draft_length": 5}),
     ("verify", {"parents": {"draft": "ctc"}}, {"top": 3}),
     ("rerank", {}, {"beam": 4}),
+    ("rerank", {"parents": {"draft": "cmlm"}}, {"candidates": 2, "iterations": 2}),
+    ("rerank", {"parents": {"draft": "crf"}}, {"candidates": 2}),
+    ("rerank", {"parents": {"draft": "fertility"}}, {"candidates": 3}),
 ]
 every_form = pytest.mark.parametrize("name, options", FORMS, ids=str)
 every_search = pytest.mark.parametrize("name, options, decode", SEARCHES, ids=str)
@@ -291,7 +294,9 @@ def first_encoder(model):
 
 # Each export takes seconds, so the quick suite has every method, but not every form.
 QUICK = [(name, {}, {}) for name in tiny.TRAINED if name not in ("dat_star", "fa_dat", *SLOW)]
-QUICK += [s for s in SEARCHES if s[0] == "rerank" or s[2] in ({"beam": 1}, {"draft_length": 5})]
+QUICK += [
+    s for s in SEARCHES if s[:2] == ("rerank", {}) or s[2] in ({"beam": 1}, {"draft_length": 5})
+]
 
 
 @pytest.mark.parametrize(

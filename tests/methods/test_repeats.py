@@ -8,10 +8,11 @@ import pytest
 import tiny
 import torch
 
-from natlab.data.vocabulary import BOS, EOS
+from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.search.base import without_repeats
 from natlab.search.dag_beam import dag_beam_search
 from natlab.search.repeats import count_repeats
+from natlab.search.walk import beams
 
 
 def test_repeats_are_the_occurrences_after_the_first():
@@ -60,21 +61,21 @@ def test_one_batch_scores_each_candidate_as_it_would_be_alone(half_trained, weig
     )
     decode = model.Decode(weight=weight, repeat_penalty=penalty, length_penalty=0.8)
     state = model.start(tiny.padded(sources), decode)
-    strings, expected = model.strings(state, decode), []
-    for source, row in zip(sources, strings, strict=True):
-        for string in row:
-            merged = without_repeats(string)
-            at = half_trained.loss(tiny.batch([(source, merged[1:-1])], smoothing=0))["loss"] * (
-                len(merged) - 1
-            )
-            dat = draft.loss(tiny.batch([(source, string[1:-1])], smoothing=0))["loss"] * len(
-                string
-            )
-            total = -weight * at - (1 - weight) * dat - penalty * count_repeats(merged)
+    (strings, scores), expected = model.ranked(state, decode), []
+    walked = [[token for token in row if token != PAD] for row in state["walked"].tolist()]
+    found = beams(state, decode.search(), decode.candidates)
+    for source, row, beam, path in zip(sources, strings, found, walked, strict=True):
+        spellings = [*(tokens for tokens, _ in beam), path]
+        for merged in row:
+            string = next(one for one in spellings if without_repeats(one) == merged)
+            at = half_trained.loss(tiny.batch([(source, merged[1:-1])], smoothing=0))["loss"]
+            dat = draft.loss(tiny.batch([(source, string[1:-1])], smoothing=0))["loss"]
+            total = -weight * at * (len(merged) - 1) - (1 - weight) * dat * len(string)
+            total = total - penalty * count_repeats(merged)
             expected.append(float(total) / (len(merged) - 1) ** 0.8)
-    assert model.scores(state, strings, decode).flatten().tolist() == pytest.approx(expected)
+    assert scores.flatten().tolist() == pytest.approx(expected)
 
-    merged = [[without_repeats(string)[1:-1] for string in row] for row in strings]
+    merged = [[string[1:-1] for string in row] for row in strings]
     best = np.reshape(expected, (len(sources), -1)).argmax(1)
     assert model.finish(state, decode) == [row[n] for row, n in zip(merged, best, strict=True)]
     assert [row[0] for row in merged] == tiny.translate(

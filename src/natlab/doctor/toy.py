@@ -62,9 +62,10 @@ def trains(name: str) -> bool:
 
 
 def _parents(name: str) -> dict[str, str]:
-    """By role, the first method that will do."""
+    """By role, the first method that will do. Reranking has most code of its own for a DAT."""
     method = find_method(name)
-    return {role: parents_for(method, role)[0] for role in method.needs}
+    first = {role: parents_for(method, role)[0] for role in method.needs}
+    return first | {"draft": "dat"} if name == "rerank" else first
 
 
 def parents_first() -> list[str]:
