@@ -3,6 +3,7 @@
 import pytest
 import tiny
 import torch
+from inline import made
 
 from natlab.methods import find_method, parents_for
 from natlab.search.repeats import count_repeats
@@ -64,3 +65,27 @@ def test_an_at_that_judges_its_own_beam_agrees_with_it(half_trained):
     )
     found = tiny.translate(model, sources, candidates=3, repeat_penalty=0)
     assert found == tiny.translate(half_trained, sources, beam=3)
+
+
+@pytest.mark.slow
+def test_a_study_reranks_fertilities_and_a_tuned_layerwise_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    layerwise = {"options": {"dslp": True}}
+    systems = {
+        "at": {"method": "at"},
+        "fertility": {"method": "fertility"},
+        "nat": {"method": "nat", **layerwise},
+        "oaxe": {"method": "oaxe", "parents": {"init": "nat"}, **layerwise},
+    }
+    for draft in ("fertility", "oaxe"):
+        systems[f"{draft}-judged"] = {
+            "method": "rerank",
+            "parents": {"draft": draft, "judge": "at"},
+        }
+    study = {"name": "s", "source": "qaa", "target": "qab", "systems": systems, "speed": False}
+    study |= {"train": {"synthetic": 100}, "valid": {"synthetic": 8}, "filter": {"language": False}}
+    study |= {"tests": {"test": {"synthetic": 8}}, "bpe": {"merges": 100}}
+    made(study | {"model": tiny.SHAPE | {"max_length": 64}, "training": {"updates": 3}})
+    for name in systems:
+        text = (tmp_path / "results/s/systems" / name / "translations/test.txt").read_text()
+        assert text.count("\n") == 8
