@@ -51,7 +51,7 @@ def test_a_system_is_built_like_its_init_parent_unless_it_says_otherwise(load):
         "  nat: {method: nat, parents: {init: own}}\n"
     )
     shapes = [(r.model.activation, r.model.positions) for r in load(more).trainings.values()]
-    assert shapes == [("relu", "sinusoidal")] * 2 + [("gelu", "learned")] * 2
+    assert shapes == [("relu", "rotary")] * 2 + [("gelu", "learned")] * 2
 
 
 def test_later_settings_win(load):

@@ -16,6 +16,11 @@ EXAMPLES = {
     "mine.yaml": "config/default.yaml",
     "N": "1",
 }
+LEFT_OUT = {  # what a command needs, where prose only names it
+    ("export",): ("--to", "onnx", "A", "B"),
+    ("compare",): ("--reference", "A", "B"),
+    ("import", "fairseq"): ("A", "B", "--data-bin", "D", "--source", "L", "--target", "L"),
+}
 
 
 def documented(program):
@@ -60,8 +65,7 @@ def test_natlab_knows_the_command_and_its_options(words, monkeypatch):
         with pytest.raises(SystemExit, match="0"):
             cli._parser().parse_args(words)
     else:  # prose may leave the model out
-        words += ("--to", "onnx", "A", "B") * (words == ("export",))
-        words += ("--reference", "A", "B") * (words == ("compare",))
+        words += LEFT_OUT.get(words, ())
         bare = words[0] == "translate" and all(word[0] == "-" for word in words[1:2])
         assert cli._parser().parse_args([words[0], *["MODEL_DIR"] * bare, *words[1:]]).command
 

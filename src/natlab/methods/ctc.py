@@ -1,6 +1,7 @@
 """CTC (Libovický and Helcl, 2018), with glancing on the Viterbi alignment (Qian et al., 2021)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +12,7 @@ from natlab.methods.base import Drafter, State
 from natlab.networks.frames import Frames
 from natlab.networks.upsampled import Upsampling
 from natlab.objectives.alignments import AllAlignments
+from natlab.objectives.base import Objective
 from natlab.objectives.glancing import Glancing
 from natlab.objectives.mixing import Mixing
 from natlab.search.collapse import Collapse
@@ -23,8 +25,8 @@ class CtcOptions(Upsampling, Glancing, Mixing):
 
 
 class Ctc(Drafter, Frames):
-    Options = CtcOptions
-    objective = AllAlignments()
+    Options: ClassVar[type[Upsampling]] = CtcOptions
+    objective: ClassVar[Objective[Frames]] = AllAlignments()
     search = Collapse()
     recipe = {"model": {"activation": "gelu"}, "training": {"beta2": 0.999, "clip": 2.0}}
 

@@ -44,7 +44,7 @@ class Fertile(Network):
         super().__init__(shape, options, vocabulary_size)
         self.fertility = initialise(nn.Linear(shape.dim, FERTILITIES), shape)
         with torch.no_grad():  # most words have one word in the translation
-            self.fertility.bias -= 2 * (torch.arange(FERTILITIES) - 1).abs().clamp_max(8)
+            self.fertility.bias.sub_(2 * (torch.arange(FERTILITIES) - 1).abs().clamp_max(8))
         # From a source word's embedding to a state that predicts its translation. Only training
         # uses it, to align.
         self.lexical = initialise(nn.Linear(shape.dim, shape.dim), shape)
