@@ -123,6 +123,16 @@ def test_a_longer_run_continues_a_shorter_only_where_that_changes_nothing(
     assert [event["update"] for event in resumed] == [20] * continues
 
 
+def test_a_longer_run_counts_all_the_time_of_the_one_that_it_continues(tmp_path):
+    noisy(tmp_path / "shorter", "at", updates=5, validate_every=4).run()
+    longer = noisy(tmp_path / "longer", "at", updates=6, validate_every=4)
+    longer.training = replace(longer.training, shorter=[tmp_path / "shorter"])
+    longer._begin()
+    (end,) = select(read_journal(tmp_path / "shorter/journal.jsonl"), "finished")
+    assert longer.progress.update == end["update"] == 5
+    assert longer.spent == {name: end[name] for name in ("seconds", "cpu_seconds")}
+
+
 def test_the_optimiser_is_torchs_adamw_with_clipping():
     theirs, batch = tiny.model("at").float(), tiny.batch(PAIRS[:8])
     master = tiny.model("at").float()

@@ -164,6 +164,10 @@ class Trainer:
         if earlier := self.checkpoints.take_over(others, self.options, lengths):
             self.journal.take_over(earlier / journal.NAME, self.options.validates)
             self._resume()
+            # Its last validation may not count here, but the time up to it does.
+            events = journal.read_journal(earlier / journal.NAME)
+            reached = [event for event in events if event["update"] <= self.progress.update]
+            self._write("saved", **journal.spent(reached))
             for _, update in self.progress.best(1):
                 self.optimiser.take_mean(self.checkpoints.snapshots([update]))
                 self.training.keep_best(self.master)
