@@ -33,7 +33,7 @@ def find_origin(folder: Path) -> Origin:
         study = read_json(layout.settings)
         entry, point = _entry(study, name)
         tuned = entry["tune"] and system.tuning.exists()
-        chosen = read_json(system.tuning)["chosen"] if tuned else {}
+        chosen = read_json(system.tuning).get("chosen", {}) if tuned else {}
         chosen = {option: chosen[option] for option in chosen if option in entry["tune"]}
     except (ValueError, KeyError) as error:
         raise UserError(f"{layout.settings} is damaged: {error}. Run the study again.") from None
@@ -45,10 +45,11 @@ def find_origin(folder: Path) -> Origin:
 
 
 def _entry(study: dict[str, Any], name: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A system's settings, and the search option that a sweep gives it."""
+    """The settings of a system or of a trial's system, and the search option that a sweep sets."""
     for sweep in study["sweeps"].values():
         if name in (points := dict(sweep["points"])):
             entry = study["systems"][sweep["system"]]
             searches = sweep["key"] in entry["decode"] | entry["tune"]
             return entry, {sweep["key"]: points[name]} if searches else {}
-    return study["systems"].get(name, {"decode": {}, "tune": {}}), {}
+    owners = (e for own, e in study["systems"].items() if name in [own, *e.get("trials", {})])
+    return next(owners, {"decode": {}, "tune": {}}), {}

@@ -15,6 +15,7 @@ from natlab.data.read import read_lines
 from natlab.errors import UserError
 from natlab.evaluation.surface import Scorer
 from natlab.files import digest, read_json
+from natlab.origin import find_origin
 from natlab.publish.results import Results
 
 SLOW, GOOD, WILD = (f"at@training.lr={lr}" for lr in (1e-07, 0.03, 1e6))
@@ -68,6 +69,7 @@ def test_the_best_on_validation_becomes_the_system(study):
         lines = model.translate(sources, beam=row["values"]["beam"])
         assert row["bleu"] == pytest.approx(bleu(lines).over())
     (winner,) = (row for row in rows if row["winner"])
+    assert find_origin(SYSTEMS / GOOD).decode == find_origin(SYSTEMS / "at").decode
     assert winner["bleu"] == max(row["bleu"] for row in rows[2:]) > rows[-1]["bleu"]
     assert weights("at") == weights(winner["trial"]) == weights(GOOD)
     assert results.tuning("at") == winner["values"]
