@@ -138,6 +138,7 @@ def test_a_faulty_score_is_named_with_its_sentence(study, body, message):
         ("m.py", "LOWER_IS_BETTER = 'no'", "True or False"),
         ("a b.py", EXAMPLE, "gives the metric its name"),
         *((f, EXAMPLE, "is taken") for f in ["BLEU.py", "repetition.py", "x/unmatched.py"]),
+        *((f, EXAMPLE, "is taken") for f in ["speedup.py", "lengths.py"]),
     ],
     ids=lambda value: value[:20],
 )

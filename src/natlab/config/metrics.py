@@ -7,12 +7,15 @@ from natlab.config.texts import existing
 from natlab.errors import UserError, suggest
 from natlab.evaluation.own import OwnMetric
 from natlab.settings import Key, SettingError
+from natlab.tables import COLUMNS
 
 SURFACE = ("bleu", "chrf", "bleu_moses", "bleu_moses_lc", "rouge", "rouge1", "rouge2")
 JUDGES = ("comet", "bleurt", "gemba")  # each takes all systems in one job
 BUILT_IN = (*SURFACE, *JUDGES)
-# The names of natlab's other measurements, of their files and of its sections in MLflow.
-TAKEN = re.compile(r"(repeat|cter)_.*|.*mqm.*|cter|repetition|details|speed|train|valid|system")
+# The names of natlab's other measurements, of their files, tables and sections in MLflow.
+TAKEN = re.compile(
+    "|".join(["(repeat|cter)_.*|.*mqm.*|cter|details|speedup|train|valid|system", *COLUMNS])
+)
 
 
 def _own(name: str, others: list[str], key: Key) -> OwnMetric:
