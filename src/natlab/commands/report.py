@@ -5,7 +5,7 @@ from pathlib import Path
 from natlab.commands import study_file
 from natlab.config import load_study
 from natlab.driver.unfinished import report_now
-from natlab.driver.upgrade import is_old
+from natlab.driver.upgrade import refuse_old
 from natlab.errors import UserError
 from natlab.layout import joint_report
 from natlab.publish.results import Results
@@ -19,14 +19,10 @@ def report(configs: list[str]) -> Path:
 
     layouts = [load_study(file).layout for file in files]
     names = [layout.root.name for layout in layouts]
-    for file, layout in zip(files, layouts, strict=True):
+    for layout in layouts:
         if names.count(layout.root.name) > 1:
             raise UserError(f"Two of these studies are named '{layout.root.name}'. List each once.")
-        if layout.settings.exists() and is_old(layout):
-            raise UserError(
-                f"An earlier release made {layout.root}. Run {file} again to check those results; "
-                "it will find its weights in the store."
-            )
+        refuse_old(layout)
     for file in files:
         report_now(file)
     return write_joint_report([Results(one.settings) for one in layouts], joint_report(names))

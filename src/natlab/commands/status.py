@@ -1,19 +1,18 @@
 """`natlab status`: how far each system is. It changes nothing, so a run may be going on."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 from natlab.config import Plan, Study, load_study
-from natlab.driver.announce import UNSURE, Reasons
+from natlab.driver.announce import UNSURE, Reasons, first_few
 from natlab.driver.catch_up import left_after_catching_up
 from natlab.driver.changes import own_changes
 from natlab.driver.forecast import Forecast
 from natlab.driver.owner import check_owner
-from natlab.driver.upgrade import is_old
+from natlab.driver.upgrade import refuse_old
 from natlab.engine import journal
-from natlab.errors import UserError
 from natlab.files import is_locked, optional_json
 from natlab.jobs import Task, tasks_of
 from natlab.last_run import LastRun
@@ -28,13 +27,6 @@ State = tuple[str, str]  # one of the five words below, and what more there is t
 DONE, RUNNING, FAILED, STALE, WAITING = "done", "running", "failed", "out of date", "waiting"
 REST = "(study)"  # the row of the jobs that are no system's; a system cannot have this name
 STOPPED = "Stopped"  # begins the error of a training that saved itself at a signal
-SHOWN = 3  # reasons or jobs in a row
-
-
-def _few(texts: Iterable[str], between: str = ", ") -> str:
-    found = list(dict.fromkeys(texts))
-    more = [f"and {len(found) - SHOWN} more"] * (len(found) > SHOWN)
-    return between.join(found[:SHOWN] + more)
 
 
 class Standing:
@@ -71,11 +63,11 @@ class Standing:
         if unfinished and is_locked(self.layout.system(owner).journal.resolve().with_name(LOCK)):
             return RUNNING, progress_line("training", events, columns=72) or "training"
         if changes := [change for job in jobs for change in self.unmade[job]]:
-            return STALE, _few(changes, "; ")
+            return STALE, first_few(changes, "; ")
         for log in map(self.layout.log, filter(self._has_failed, jobs)):
             return FAILED, f"{self.errors[log]} Log: {log}"
         if started := list(filter(self._is_running, jobs)):
-            return RUNNING, _few(started)
+            return RUNNING, first_few(started)
         if unfinished and events[-1]["event"] != "diverged":
             return (
                 WAITING,
@@ -100,10 +92,10 @@ class Standing:
     def _awaited(self, jobs: list[str]) -> str:
         causes = [cause for job in jobs for cause in self.causes(job) if cause not in jobs]
         if failed := list(filter(self._has_failed, causes)):
-            return f"for {_few(failed)}, which failed"
+            return f"for {first_few(failed)}, which failed"
         if not self.running:
             return "for the next run"
-        return f"for {_few(causes)}" if causes else "for its turn"
+        return f"for {first_few(causes)}" if causes else "for its turn"
 
 
 def _of_the_run(layout: Layout) -> Standing:
@@ -145,21 +137,16 @@ def status_of(file: Path) -> str:
     study = load_study(file)
     layout, last = study.layout, LastRun.load(study.layout)
     check_owner(file, study)
-    if is_old(layout):
-        raise UserError(
-            f"An earlier release made {layout.root}, and did not record what from. Run the study "
-            "to check it; it will find its weights in the store."
-        )
+    refuse_old(layout)
     running = is_locked(layout.lock)
     if running and last.steps and layout.settings.exists():
-        progress = _of_the_run(layout)
+        standing = _of_the_run(layout)
     else:
-        progress = _at_rest(load_study(file, last.overrides) if last.overrides else study, last)
+        standing = _at_rest(load_study(file, last.overrides) if last.overrides else study, last)
     title = f"{layout.root}: {'a' if running else 'no'} run is going on"
-    title += f"; with --config {', '.join(last.overrides)} as in its latest run" * bool(
-        last.overrides
-    )
-    states = progress.states()
+    if last.overrides:
+        title += f"; with --config {', '.join(last.overrides)} as in its latest run"
+    states = standing.states()
     width = max(map(len, states))
     rows = (
         f"  {name:{width}}  {word:{len(STALE)}}  {more}" for name, (word, more) in states.items()

@@ -1,5 +1,6 @@
 """Saying, as a run starts, what it will train and why."""
 
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,13 @@ UNSURE = "unsure"  # the store has the weights, unless the data has changed in a
 HASHES = {"train": "the training data", "valid": "the validation set", "bpe": "the vocabulary"}
 AGAIN = "started again, as the store has no checkpoint of it"
 DATA_SETTINGS = ("preset", "source", "target", "bpe")
-SHOWN = 3  # reasons for one system
+SHOWN = 3  # reasons or jobs in one line
+
+
+def first_few(texts: Iterable[str], between: str = ", ") -> str:
+    found = list(dict.fromkeys(texts))
+    more = [f"and {len(found) - SHOWN} more"] * (len(found) > SHOWN)
+    return between.join(found[:SHOWN] + more)
 
 
 def _settings_changed(job: Train, earlier: Stored) -> list[str]:
@@ -143,8 +150,7 @@ class Announcement:
         quiet = "no setting calls for training." if unsure else "nothing needs training."
         lines = ["this run will train" if trained else quiet]
         for name, why in trained.items():
-            more = [f"and {len(why) - SHOWN} more"] * (len(why) > SHOWN)
-            lines.append(f"  {name:{max(map(len, trained))}}  {'; '.join(why[:SHOWN] + more)}")
+            lines.append(f"  {name:{max(map(len, trained))}}  {first_few(why, '; ')}")
         if unsure:
             lines.append(
                 "The data is prepared again, and a system is trained if its data has changed."

@@ -10,7 +10,7 @@ from natlab.config import Plan, Study, load_study
 from natlab.driver.forecast import Forecast
 from natlab.driver.owner import check_owner
 from natlab.driver.settle import settle, write_plan
-from natlab.driver.upgrade import is_old
+from natlab.driver.upgrade import refuse_old
 from natlab.errors import UserError
 from natlab.jobs import Task, tasks_of
 from natlab.last_run import LastRun
@@ -60,11 +60,10 @@ def report_now(file: Path) -> Path:
     check_owner(file, study)
     if not layout.settings.exists():
         raise UserError(f"There is nothing in {layout.root}. Run the study in this folder first.")
-    if is_old(layout):
-        logging.warning(
-            "An earlier release made these results, and did not record what from. Run the study "
-            "to check them; it will find its weights in the store."
-        )
+    try:
+        refuse_old(layout)
+    except UserError as reason:  # its own report still stands
+        logging.warning(reason)
         return layout.report
     try:
         with FileLock(layout.lock).acquire(blocking=False):

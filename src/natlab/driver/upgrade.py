@@ -35,6 +35,15 @@ def is_old(layout: Layout) -> bool:
     return bool(found == 1)
 
 
+def refuse_old(layout: Layout) -> None:
+    """For a command that reads results and runs no job."""
+    if is_old(layout):
+        raise UserError(
+            f"An earlier release made {layout.root}, and did not record what from. Run the study "
+            "to check it; it will find its weights in the store."
+        )
+
+
 def upgrade(study: Study, whole: bool) -> None:
     """Unless `whole`, as in a dry run, it only adds to the store."""
     layout = study.layout

@@ -111,7 +111,9 @@ def read_checkpoint(file: Path) -> Checkpoint:
             f"{file} is not a fairseq checkpoint, which holds `model` and either `cfg` or `args`. "
             "Give a file such as checkpoint_best.pt."
         )
-    updates = _section((stored.get("optimizer_history") or [{}])[-1]).get("num_updates")
+    history = stored.get("optimizer_history")
+    last = history[-1] if isinstance(history, list) and history else {}
+    updates = _section(last).get("num_updates")
     return Checkpoint(
         file=file,
         weights={str(name): value for name, value in weights.items() if isinstance(value, Tensor)},
