@@ -24,7 +24,7 @@ from natlab.engine.journal import select
 from natlab.files import write_lines
 from natlab.publish import report, sentences
 from natlab.publish.results import Results
-from natlab.publish.summary import findings
+from natlab.publish.summary import conclusions
 from natlab.publish.table import marks, score_table
 
 SOURCES, TARGETS = map(list, zip(*generate("test", 20, 1), strict=True))
@@ -405,7 +405,7 @@ def test_the_dagger_needs_no_win_over_another_autoregressive_system(
     study["systems"]["other"]["autoregressive"] = rival
     results = Results(made(study).layout.settings)
     assert marks(results, "test", "bleu") == {"other": "", "nat": "▼"}
-    assert [sentence.text for sentence in findings(results)] == [
+    assert [sentence.text for sentence in conclusions(results)] == [
         "On test, at and other share the best BLEU, 100.00.",
         "Compared with the baseline (at) in BLEU, other is not significantly different; nat is "
         "significantly worse.",

@@ -20,9 +20,10 @@ from natlab.evaluation.significance import LEVEL
 from natlab.jobs import Task, tasks_of
 from natlab.last_run import LastRun
 from natlab.ledger import Ledger
+from natlab.publish.faults import faults, finding
 from natlab.publish.page import BETTER, LABELS, WORSE, Table, cell
 from natlab.publish.results import Results
-from natlab.publish.table import faults, finding, score_table
+from natlab.publish.table import score_table
 from natlab.settings import SettingError
 
 TEST = "test"

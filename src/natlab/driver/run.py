@@ -33,7 +33,7 @@ from natlab.layout import RESULTS, Layout
 from natlab.publish import connection
 from natlab.publish.progress import ProgressBars
 from natlab.publish.results import Results
-from natlab.publish.table import summary
+from natlab.publish.terminal import closing_text
 from natlab.stages.pretrained import ImportPretrained
 
 DEFAULT_STUDY = Path(__file__).parents[1] / "studies" / "default.yaml"
@@ -187,7 +187,7 @@ class Run:
         self.watcher.kill()
         results = Results(self.layout.settings)
         if self.layout.report.exists():
-            show(f"\n{summary(results)}\n\nReport: {self.layout.report}")
+            show(f"\n{closing_text(results)}\n\nReport: {self.layout.report}")
         failures = results.failures if failed else {}
         for message in dict.fromkeys(failures.values()):
             logs = "".join(f"\n  Log: {log}" for log in failures if failures[log] == message)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from natlab.evaluation.mqm import NON_TRANSLATION
 from natlab.evaluation.significance import FEWEST
+from natlab.publish.faults import spoilers
 from natlab.publish.page import LABELS, Blocks, Cell, Plot, Section, Table, linked, listing
 from natlab.publish.plots import Plotter
 from natlab.publish.results import Results
-from natlab.publish.table import NOISY_NOTE, speedup_cell, spoilers, values_of
+from natlab.publish.table import NOISY_NOTE, speedup_cell, values_of
 from natlab.tables import Row
 
 HUMAN = "(reference)"

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from natlab.evaluation.health import OF_WHOLE_FILE, WORDING
 from natlab.evaluation.significance import LEVEL, RESAMPLES
 from natlab.publish import training
+from natlab.publish.faults import faults, finding
 from natlab.publish.page import LABELS, Blocks, Plot, Section, Table, cell, linked, listing
 from natlab.publish.plots import Plotter
 from natlab.publish.results import Results
-from natlab.publish.table import faults, finding, score_table
+from natlab.publish.table import score_table
 from natlab.publish.tradeoff import tradeoffs
 from natlab.tables import Row
 

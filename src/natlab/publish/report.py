@@ -6,6 +6,7 @@ from pathlib import Path
 from natlab.provenance import provenance
 from natlab.publish.analyses import analyses
 from natlab.publish.cards import cards, short_commit
+from natlab.publish.faults import alarming
 from natlab.publish.overview import overview
 from natlab.publish.page import Cell, Link, Page, Section, linked, listing
 from natlab.publish.paper import export
@@ -14,8 +15,7 @@ from natlab.publish.render import write_html
 from natlab.publish.results import Results
 from natlab.publish.sentences import browser_data
 from natlab.publish.settings import settings
-from natlab.publish.summary import findings
-from natlab.publish.table import alarming
+from natlab.publish.summary import conclusions
 
 
 def warnings_of(results: Results, running: bool = False) -> Iterator[Cell]:
@@ -55,7 +55,7 @@ def write_page(results: Results, path: Path, running: bool = False) -> Page:
         title=results.study["name"],
         subtitle=describe(results) + (f", commit {short_commit(commit)}" if commit else ""),
         warnings=list(warnings_of(results, running)),
-        summary=list(findings(results)),
+        summary=list(conclusions(results)),
         sections=[section for section in found if section.blocks],
         systems=results.listed,
         sentences=browser_data(results),

@@ -8,9 +8,9 @@ import numpy as np
 
 from natlab.data.language_codes import is_unspaced
 from natlab.data.read import read_own_tsv
+from natlab.publish.faults import faults, line_of, named_lines
 from natlab.publish.page import LABELS
 from natlab.publish.results import Results
-from natlab.publish.table import faults, line_of, named_lines
 
 TRANSLATIONS = 30_000  # shown for the first test set; the others share half as many
 GRAPHS = 400  # for each system on the first test set; likewise

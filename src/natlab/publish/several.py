@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from natlab.publish import training
+from natlab.publish.faults import spoilers
 from natlab.publish.page import LABELS, Blocks, Cell, Link, Page, Section, Table, cell, linked
 from natlab.publish.paper import export
 from natlab.publish.plots import Plotter
 from natlab.publish.render import write_html
 from natlab.publish.report import describe, warnings_of
 from natlab.publish.results import Results
-from natlab.publish.summary import findings
-from natlab.publish.table import key_to_marks, score_column, speedup_cell, spoilers
+from natlab.publish.summary import conclusions
+from natlab.publish.table import key_to_marks, score_column, speedup_cell
 from natlab.tables import write_rows
 
 SPEEDUP = "speedup"
@@ -123,7 +124,7 @@ def write_joint_report(results: list[Results], folder: Path) -> Path:
         title=" + ".join(one.study["name"] for one in results),
         subtitle=f"{len(results)} studies",
         warnings=[_of(label, w) for label, one in studies.items() for w in warnings_of(one)],
-        summary=[_of(label, f) for label, one in studies.items() for f in findings(one)],
+        summary=[_of(label, f) for label, one in studies.items() for f in conclusions(one)],
         sections=[section for section in sections if section.blocks],
         systems=systems,
         appendix=[Section("Studies", "", [about])],

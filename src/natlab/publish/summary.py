@@ -81,7 +81,7 @@ def _front(results: Results, test: str, metric: str) -> Prose:
     ]
 
 
-def findings(results: Results) -> Iterator[Cell]:
+def conclusions(results: Results) -> Iterator[Cell]:
     for test in results.main_tests:
         for metric in [m for m in results.metrics(test) if values_of(results, test, m)][:1]:
             found = _best(results, test), _against_baseline(results, test, metric)

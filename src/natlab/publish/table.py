@@ -1,12 +1,11 @@
-"""The score table of a test set, and the summary that a run ends with."""
+"""The score table of a test set."""
 
-import re
 from collections.abc import Iterable
-from itertools import chain, groupby
+from itertools import chain
 
 from natlab.evaluation import seeds
-from natlab.evaluation.health import OF_WHOLE_FILE, WORDING
 from natlab.evaluation.significance import LEVEL
+from natlab.publish.faults import spoilers
 from natlab.publish.page import (
     BETTER,
     LABELS,
@@ -19,13 +18,11 @@ from natlab.publish.page import (
     linked,
     listing,
     to_card,
-    to_line,
 )
 from natlab.publish.results import Results
 from natlab.tables import Row
 
 DAGGER = "†"
-NUMBER = re.compile(r"\d+(?:,\d{3})*")
 NOISY_NOTE = (
     "? means too noisy to quote: the interval is over 10% to a side. Time it again with -R speed."
 )
@@ -101,7 +98,7 @@ def key_to_marks(cells: Iterable[Cell]) -> list[str]:
 
 
 def speedup_cell(row: Row, name: str, interval: bool = False) -> Cell:
-    """`name` is a column of speed.tsv. A table from before the intervals has only the value."""
+    """`name` is a column of speed.tsv. The row of a system that was not timed is empty."""
     if not (value := row.get(name)):
         return cell(None)
     low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
@@ -119,9 +116,8 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
     if not all(results.systems[system]["outputs"] for system in systems):
         columns["Training data"] = [cell(results.training_data(system)) for system in systems]
     columns |= {LABELS[metric]: score_column(results, test, metric, systems) for metric in metrics}
-    notes = [f"The baseline is “{baseline}”. The best score of each column is bold."] * bool(
-        metrics
-    )
+    first = f"The baseline is “{baseline}”. The best score of each column is bold."
+    notes = [first] if metrics else []
     if lower := [LABELS[metric] for metric in metrics if results.lower_is_better(metric)]:
         notes.append(f"Lower is better in {linked(*listing(lower)).text}.")
     if results.table("seeds"):
@@ -145,61 +141,3 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
         notes += [f"{LABELS[metric]}: {text}" for text in dict.fromkeys(row[4] for row in rows)]
     title = f"Scores on {test}" + " (synthetic data)" * results.study["synthetic"]
     return Table(title, list(columns), list(map(list, zip(*columns.values(), strict=True))), notes)
-
-
-def faults(results: Results) -> list[Row]:
-    """The rows of health.tsv that found something, by kind and the worst first."""
-    rows = [row for row in results.table("health") if row["count"]]
-    return sorted(rows, key=lambda row: (list(WORDING).index(row["check"]), -row["count"]))
-
-
-def alarming(results: Results) -> list[Row]:
-    """Two searches of one model may well agree, but someone's file should not equal another."""
-    return [
-        row
-        for row in faults(results)
-        if row["check"] != "identical" or results.systems[row["system"]]["outputs"]
-    ]
-
-
-def spoilers(results: Results, system: str, test: str) -> str:
-    """The findings that cast doubt on a score, in a few words."""
-    rows = (row for row in alarming(results) if (row["system"], row["test"]) == (system, test))
-    return ", ".join(
-        WORDING[row["check"]] + f" ({row['count']:,.0f})" * (row["count"] < row["lines"])
-        for row in rows
-    )
-
-
-def named_lines(row: Row) -> list[re.Match[str]]:
-    """The numbers of the lines that a finding points to."""
-    listed = re.search(r"(?:^| )at ([\d, .]+)$|from about line ([\d,]+ to [\d,]+),", row["detail"])
-    if not listed or row["check"] in OF_WHOLE_FILE:
-        return []
-    return list(NUMBER.finditer(row["detail"], *listed.span(listed.lastindex or 0)))
-
-
-def line_of(number: re.Match[str]) -> int:
-    return int(number[0].replace(",", ""))
-
-
-def finding(row: Row) -> Cell:
-    share = f" ({row['count']:,.0f} of {row['lines']:,.0f} lines)"
-    start = f"{WORDING[row['check']]}{share * (row['check'] not in OF_WHOLE_FILE)}, "
-    parts, end = list[str | Link](), 0
-    for number in named_lines(row):
-        link = to_line(number[0], row["test"], line_of(number))
-        parts, end = [*parts, row["detail"][end : number.start()], link], number.end()
-    return linked(start, *parts, row["detail"][end:])
-
-
-def summary(results: Results) -> str:
-    parts = [score_table(results, test).text() for test in results.main_tests]
-    if found := faults(results):
-        lines = [f"Output health (all in {results.layout.table('health')})"]
-        for _, rows in groupby(found, key=lambda row: row["check"]):
-            worst, *others = rows
-            more = f" (and {len(others)} more files)" if others else ""
-            lines.append(f"  {worst['system']} on {worst['test']}: {finding(worst).text}{more}")
-        parts.append("\n".join(lines))
-    return "\n\n".join(parts)

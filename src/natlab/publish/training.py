@@ -1,6 +1,7 @@
 """The report's sections on how the systems were trained and tuned."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from natlab.engine.journal import Event, last_route, select
 from natlab.publish.page import Blocks, Cell, Plot, Table, linked, listing, to_card
@@ -14,13 +15,9 @@ ABOUT = "Validation uses a quick search, so its BLEU may be below that of the sy
 
 
 def unit_of(seconds: float) -> tuple[str, int]:
-    return (
-        ("hours", 3600)
-        if seconds >= 7200
-        else ("minutes", 60)
-        if seconds >= 120
-        else ("seconds", 1)
-    )
+    if seconds >= 7200:
+        return "hours", 3600
+    return ("minutes", 60) if seconds >= 120 else ("seconds", 1)
 
 
 def duration(seconds: float) -> str:
@@ -80,22 +77,22 @@ def trials_anchor(system: str) -> str:
     return f"trials-of-{to_card(system).to}"
 
 
+def _trial_row(trial: dict[str, Any], keys: list[str]) -> list[Any]:
+    values = [shown(trial["values"].get(key)) for key in keys]
+    if trial["diverged"]:
+        return [*values, None, f"diverged: {trial['diverged']}"]
+    return [
+        *values,
+        Cell(f"{trial['bleu']:.2f}", True, trial["winner"]),
+        "chosen" * trial["winner"],
+    ]
+
+
 def tuning(results: Results) -> Blocks:
     for system in results.systems:
         if trials := results.trials(system):
             keys = list(dict.fromkeys(key for trial in trials for key in trial["values"]))
-            rows = [
-                [
-                    *(shown(trial["values"].get(key)) for key in keys),
-                    None
-                    if trial["bleu"] is None
-                    else Cell(f"{trial['bleu']:.2f}", True, trial["winner"]),
-                    f"diverged: {trial['diverged']}"
-                    if trial["diverged"]
-                    else "chosen" * trial["winner"],
-                ]
-                for trial in trials
-            ]
+            rows = [_trial_row(trial, keys) for trial in trials]
             header, whose = [*keys, "Validation BLEU", "Outcome"], [system] * len(rows)
             title, anchor = f"Trials of {system}", trials_anchor(system)
             yield Table(
