@@ -1,14 +1,15 @@
 """Resolving a study's systems: their methods, settings and edges."""
 
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from natlab.config import tuning
 from natlab.config.edges import edges, in_order, twins
 from natlab.config.evaluations import known
+from natlab.config.parents import check_parents, check_tuned_parents
 from natlab.config.presets import muon_rate
-from natlab.config.pretrained import Pretrained, pretrained_of
+from natlab.config.pretrained import pretrained_of
 from natlab.config.schema import (
     MAX_SYSTEMS,
     MAX_TUNED,
@@ -19,6 +20,7 @@ from natlab.config.schema import (
     SystemEntry,
     check_names,
 )
+from natlab.config.setups import AssemblySetup, System, TrainingSetup
 from natlab.config.texts import Texts, existing
 from natlab.data.codec import Codec
 from natlab.data.spec import TextSpec
@@ -33,50 +35,7 @@ from natlab.settings import Key, SettingError, checked
 from natlab.user_code import code_of
 
 if TYPE_CHECKING:
-    from natlab.methods.base import Blueprint, Method
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainingSetup:
-    """How a system is trained."""
-
-    method: str  # a built-in name, or a user's file
-    code: str | None  # the hash of that file and its helpers
-    model: ModelOptions
-    training: TrainingOptions
-    options: Any
-    corpus: str
-    teacher: str | None
-    parents: dict[str, str]
-    seed: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class AssemblySetup:
-    """How a system with no training of its own is put together."""
-
-    method: str
-    code: str | None
-    options: Any
-    parents: dict[str, str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class System:
-    method: str | None = None  # None for someone else's outputs
-    training: TrainingSetup | None = None
-    assembly: AssemblySetup | None = None
-    autoregressive: bool = False
-    gpus: int = 1
-    repeats: str | None = None  # the listed system that this one is, with another seed
-    trained: str | None = None
-    pretrained: Pretrained | None = None
-    weights_from: str | None = None
-    outputs: dict[str, OutputEntry] = field(default_factory=dict)
-    decode: Settings = field(default_factory=dict)  # every option, defaults included
-    tune: dict[str, list[Any]] = field(default_factory=dict)
-    trials: dict[str, Settings] = field(default_factory=dict)  # each one's values, by its name
-    follows: str | None = None  # the system whose winning values it is trained with
+    from natlab.methods.base import Blueprint
 
 
 class Systems:
@@ -261,7 +220,7 @@ class Systems:
         methods = {name: name for name in built_in()} | self.files
         label = known(str(entry.method), methods, "method", (*key, "method"))
         method = find_method(methods[label])
-        self._check_parents(method, entry, (*key, "parents"))
+        check_parents(method, entry, self.networks, (*key, "parents"))
 
         options = checked(method.Options, entry.options, (*key, "options"))
         parents = {role: self.networks[parent] for role, parent in entry.parents.items()}
@@ -294,7 +253,7 @@ class Systems:
             parents=parents,
         )
         self._add_network(name, network, key)
-        self._check_tuned_parents(network, entry, key)
+        check_tuned_parents(network, entry, self.candidates, key)
         corpus, teacher = TRAIN, edges(entry).get(("distil_from",))
         if teacher:
             corpus = distilled_corpus(teacher)
@@ -322,40 +281,3 @@ class Systems:
         except ValueError as error:
             raise SettingError(key, f"{error}.") from None
         self.networks[name] = network
-
-    def _check_tuned_parents(self, network: "Blueprint", entry: SystemEntry, key: Key) -> None:
-        """Its settings must suit whichever of a parent's trials wins."""
-        for role, parent in entry.parents.items():
-            taken = set(INHERITED) - set(entry.model or {}) if role == "init" else set()
-            for other in self.candidates.get(parent, []):
-                try:
-                    for name in sorted(taken):
-                        if getattr(network.shape, name) != (value := getattr(other.shape, name)):
-                            raise ValueError(f"model.{name} must be {value}, as in its parent")
-                    network.method.check(replace(network, parents={**network.parents, role: other}))
-                except ValueError as error:
-                    problem = f"with one of the trials of '{parent}', {error}."
-                    remedy = "Tune that key without this system first, and then give its value."
-                    raise SettingError((*key, "parents", role), f"{problem} {remedy}") from None
-
-    def _check_parents(self, method: "type[Method]", entry: SystemEntry, key: Key) -> None:
-        from natlab.methods import parents_for
-        from natlab.methods.base import Assembly
-
-        roles = list(method.needs) if issubclass(method, Assembly) else ["init", *method.needs]
-        for role in entry.parents.keys() - set(roles):
-            raise SettingError(
-                (*key, role), f"{entry.method} has no such parent. {suggest(role, roles)}"
-            )
-        for role, parent in entry.parents.items():
-            if parent not in self.networks:
-                problem = f"'{parent}' is a pretrained model. It can teach, through distil_from."
-                raise SettingError((*key, role), problem)
-        for role in method.needs:
-            parent = entry.parents.get(role, "")
-            if not (parent and method.accepts(role, self.networks[parent].method)):
-                wanted = " or ".join(parents_for(method, role))
-                problem = (
-                    f"{entry.method} needs `parents: {{{role}: S}}`, with S a {wanted} system."
-                )
-                raise SettingError((*key, role), problem)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from natlab.config import Plan, Study
-from natlab.config.systems import AssemblySetup, TrainingSetup
+from natlab.config.setups import AssemblySetup, TrainingSetup
 from natlab.config.tuning import searched
 from natlab.engine.options import InferenceOptions, TrainingOptions
 from natlab.jobs.data import shards
