@@ -120,6 +120,7 @@ before = facts()
 model = natlab.load(sys.argv[1])
 with torch.inference_mode(), torch.autocast("cpu"):
     model.translate(["a b c"] * 60 + ["a " * 40], beam=1)
+    model.nbest("a b"), model.score("a b", "b a"), model.trace("a b")
 assert model.translator(1, {"beam": 1}).searcher.route.name == "ONNX Runtime"
 assert "onnxscript" not in sys.modules
 assert facts() == before, [(a, b) for a, b in zip(facts(), before) if a != b]

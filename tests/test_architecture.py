@@ -13,6 +13,7 @@ CORE += ["data", "user_code", "files", "errors"]
 ORDER = [
     "cli",
     "commands",
+    "authoring",
     "doctor",
     "load",
     "api",

@@ -62,8 +62,19 @@ def by_the_model_card(folder, prefix, source, target, beam):
         given = tokeniser(prefix + line, return_tensors="pt")
         limit = min(3 * given["input_ids"].shape[1] + 20, 2047 if folder == "m/t5" else 63)
         ends = {"max_length": limit + 1, "forced_eos_token_id": tokeniser.eos_token_id}
-        ids = model.generate(**given, **forced, **ends, num_beams=beam)[0]
+        ids = model.generate(**given, **forced, **ends, num_beams=beam)[0, 1 + len(forced) :]
         yield " ".join(tokeniser.decode(ids, skip_special_tokens=True).split())
+
+
+@torch.no_grad()
+def scored_by_transformers(folder, prefix, source, target, line, translation):
+    """From the labels that it would train on, less a language's code, which is given."""
+    languages = {"src_lang": source, "tgt_lang": target.strip("_")} if source else {}
+    tokeniser = AutoTokenizer.from_pretrained(folder, **languages)
+    given = tokeniser(prefix + line, text_target=translation, return_tensors="pt")
+    log_probs = AutoModelForSeq2SeqLM.from_pretrained(folder)(**given).logits.log_softmax(-1)
+    code = tokeniser.convert_tokens_to_ids(target) if target else -1
+    return float(log_probs.gather(2, given.labels[..., None])[given.labels != code].sum())
 
 
 @pytest.mark.parametrize(
@@ -86,6 +97,10 @@ def test_each_family_is_told_the_studys_languages(study, name, card, beam):
     model = natlab.load(MODEL.parent)
     assert model.translate(["", LINES[1], " "], batch_size=1) == ["", expected[1], ""]
     assert model.join(model.split("a dog.", "target")) == "a dog."
+    assert [row[0].text for row in model.nbest(LINES, beam)] == expected
+    assert model.score(LINES[0], "a cat.") == pytest.approx(
+        scored_by_transformers(MODEL, *card, LINES[0], "a cat."), abs=1e-3
+    )
     if name != "t5":
         other = {"pretrained": str(shutil.copytree(MODEL, "m")), "codes": {"target": "fr"}}
         made(with_system(study, **other, decode={"beam": beam}), text)

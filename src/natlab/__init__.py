@@ -5,6 +5,7 @@ import os
 TYPE_CHECKING = False  # every job starts here, and `typing` is slow to import
 if TYPE_CHECKING:
     from natlab.api import Model
+    from natlab.authoring import Workbench
     from natlab.dataframes import Tables
 
 
@@ -34,3 +35,12 @@ def results(folder: str | os.PathLike[str]) -> "Tables":
     from natlab.dataframes import Tables
 
     return Tables(Path(folder).expanduser().resolve())
+
+
+def workbench(study: str | os.PathLike[str], system: str) -> "Workbench":
+    """One system of a study's file, for trying its method out: the untrained model, real batches,
+    and a check of the fast path. Call it in the folder where you run the study."""
+    from natlab.authoring import Workbench
+    from natlab.commands import study_file
+
+    return Workbench(study_file(os.fspath(study)), system)

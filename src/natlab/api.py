@@ -3,16 +3,19 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 from typing import Any, overload
 
 from natlab.data.codec import Side
+from natlab.engine import inspecting
 from natlab.engine.device import Runtime, choose_runtime
 from natlab.engine.drafts import edit
+from natlab.engine.inspecting import Hypothesis
 from natlab.engine.options import InferenceOptions
 from natlab.engine.saved import trust
-from natlab.engine.translator import Translator
+from natlab.engine.translator import AHEAD, Translator
 from natlab.errors import UserError
 from natlab.origin import find_origin
 from natlab.settings import Key, checked
@@ -40,10 +43,19 @@ class Model:
         self._recent: dict[str, Translator] = {}  # by their search options, the latest last
 
     @overload
-    def translate(self, text: str, batch_size: int = ..., **decode: Any) -> str: ...
+    def translate(
+        self, text: str, batch_size: int = ..., *, draft: str | None = ..., **decode: Any
+    ) -> str: ...
 
     @overload
-    def translate(self, text: Iterable[str], batch_size: int = ..., **decode: Any) -> list[str]: ...
+    def translate(
+        self,
+        text: Iterable[str],
+        batch_size: int = ...,
+        *,
+        draft: Iterable[str] | None = ...,
+        **decode: Any,
+    ) -> list[str]: ...
 
     def translate(
         self,
@@ -62,6 +74,59 @@ class Model:
                 found = [line.text for line in translator(lines)]
             else:
                 found = edit(translator, lines, _lines(draft, "Draft"))
+        return found[0] if isinstance(text, str) else found
+
+    @overload
+    def nbest(  # type: ignore[overload-overlap]
+        self, text: str, n: int = ..., batch_size: int = ..., **decode: Any
+    ) -> list[Hypothesis]: ...
+
+    @overload
+    def nbest(
+        self, text: Iterable[str], n: int = ..., batch_size: int = ..., **decode: Any
+    ) -> list[list[Hypothesis]]: ...
+
+    def nbest(
+        self, text: str | Iterable[str], n: int = 5, batch_size: int = 128, **decode: Any
+    ) -> list[Hypothesis] | list[list[Hypothesis]]:
+        """For a line or for each of some, at most `n` different (text, log-probability). They are
+        in the search's order, so the first is the translation. A narrow search finds fewer."""
+        lines = _lines(text)
+        batches = (lines[start : start + AHEAD] for start in range(0, len(lines), AHEAD))
+        with self._lock, self._runtime.borrowed():
+            found = list(chain(*inspecting.nbest(self.translator(batch_size, decode), batches, n)))
+        return found[0] if isinstance(text, str) else found
+
+    @overload
+    def score(self, sources: str, targets: str, batch_size: int = ...) -> float: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], batch_size: int = ...
+    ) -> list[float]: ...
+
+    def score(
+        self, sources: str | Iterable[str], targets: str | Iterable[str], batch_size: int = 128
+    ) -> float | list[float]:
+        """log p(target | source) of a pair or of each of some, in nats, for the whole sentence. It
+        is minus infinity for a target that the model cannot write."""
+        sides = _lines(sources, "Source"), _lines(targets, "Target")
+        with self._lock, self._runtime.borrowed():
+            found = inspecting.score(self.translator(batch_size, {}), *sides)
+        return found[0] if isinstance(sources, str) else found
+
+    @overload
+    def trace(self, text: str, **decode: Any) -> list[str]: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def trace(self, text: Iterable[str], **decode: Any) -> list[list[str]]: ...
+
+    def trace(self, text: str | Iterable[str], **decode: Any) -> list[str] | list[list[str]]:
+        """The draft after each step of the search, with <mask> where a piece is yet to come. The
+        last is the translation, and a method of one pass has no other."""
+        lines = _lines(text)
+        with self._lock, self._runtime.borrowed():
+            found = inspecting.trace(self.translator(1, decode), lines)
         return found[0] if isinstance(text, str) else found
 
     def translator(self, batch_size: int, decode: Mapping[str, Any], key: Key = ()) -> Translator:

@@ -46,25 +46,11 @@ def _translator(arguments: argparse.Namespace) -> "Translator":
 
 
 def translate(arguments: argparse.Namespace) -> None:
-    from natlab.data.arriving import PIPE_SECONDS, as_they_arrive
-    from natlab.data.read import decode_lines, read_lines
+    from natlab.commands.translate import answer
     from natlab.engine.device import open_runtime
-    from natlab.engine.drafts import edit
-    from natlab.engine.translator import AHEAD
 
     open_runtime(arguments.device)
-    translator = _translator(arguments)
-    # Detached, as Python cannot close its standard input while a thread waits on it.
-    given = sys.stdin.detach()  # type: ignore[union-attr]
-    lines, wait = decode_lines(given, "standard input"), None if given.seekable() else PIPE_SECONDS
-    if arguments.draft:  # read whole, so that a missing line is found before any is misaligned
-        drafts = list(read_lines(arguments.draft))
-        edited = edit(translator, list(lines), drafts)
-        sys.stdout.buffer.writelines(f"{line}\n".encode() for line in edited)
-        return
-    for batch in translator.batches(as_they_arrive(lines, AHEAD, wait)):
-        sys.stdout.buffer.writelines(f"{line.text}\n".encode() for line in batch)
-        sys.stdout.buffer.flush()
+    answer(_translator(arguments), arguments.draft, arguments.score, arguments.nbest)
 
 
 def export(arguments: argparse.Namespace) -> None:
@@ -203,7 +189,10 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--batch-size", type=int, default=128, metavar="N")
     command.add_argument("--precision", help="auto, fp32, bf16, fp16 or int8")
     command.add_argument("--eager", action="store_true", help="neither compile nor capture")
-    command.add_argument("--draft", type=Path, metavar="FILE", help="translations to edit")
+    add = command.add_mutually_exclusive_group().add_argument
+    add("--nbest", type=int, metavar="N", help="list each line's best, with log-probabilities")
+    add("--score", type=Path, metavar="FILE", help="give these translations' log-probabilities")
+    add("--draft", type=Path, metavar="FILE", help="translations to edit")
 
     command = commands.add_parser("export", help="write a model for use without natlab")
     command.set_defaults(command=export, device="cpu", eager=True, batch_size=1)

@@ -49,7 +49,7 @@ def exports(monkeypatch, tmp_path):
 
 
 def test_the_documented_method_compiles(tmp_path):
-    (code,) = re.findall(
+    code, *_ = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/adding-a-method.md").read_text(), re.S
     )
     model = own(tmp_path, code=code)

@@ -39,8 +39,11 @@ class BoundSearch(nn.Module):
             for name, embedding in self._embeddings().items():
                 lists[name] = F.embedding(ids, embedding.weight).mT.contiguous()
         with self._within(lists):
-            state = self.model.start(source, self.decode)
+            state = self.begin(source)
         return state | lists if "done" in state else state
+
+    def begin(self, source: Tensor) -> State:
+        return self.model.start(source, self.decode)
 
     def step(self, state: State, horizon: int) -> State:
         with self._within(state):

@@ -18,7 +18,7 @@ from natlab.engine.compiled.graphs import NotExportable
 from natlab.engine.device import Runtime
 from natlab.engine.route import Route
 from natlab.errors import UserError
-from natlab.methods.base import Method, State
+from natlab.methods.base import Candidate, Method, State
 
 log = logging.getLogger(__name__)
 USUAL_LENGTH = 32  # batches of longer sentences hold fewer, to bound memory
@@ -28,9 +28,10 @@ USUAL_LENGTH = 32  # batches of longer sentences hold fewer, to bound memory
 class Output:
     ids: list[int]
     details: dict[str, Any]
+    candidates: Sequence[Candidate] = ()  # only where they were asked for
 
 
-def _framed(rows: Sequence[Sequence[int]]) -> np.ndarray:  # [batch, time] with BOS, EOS and PAD
+def framed(rows: Sequence[Sequence[int]]) -> np.ndarray:  # [batch, time] with BOS, EOS and PAD
     ids = np.full((len(rows), max(map(len, rows)) + 2), PAD)
     for framed, row in zip(ids, rows, strict=True):
         framed[: len(row) + 2] = [BOS, *row, EOS]
@@ -65,8 +66,8 @@ class Searcher:
             width = len(sources[order[done]]) + 2
             rows = self._most_rows(width)
             batch = order[done : done + self.route.choose(min(rows, len(order)), width)]
-            ids = _framed([sources[index] for index in batch])
-            starts = _framed([drafts[index] for index in batch]) if drafts else None
+            ids = framed([sources[index] for index in batch])
+            starts = framed([drafts[index] for index in batch]) if drafts else None
             with suppress(torch.OutOfMemoryError):
                 try:
                     outputs |= {batch[row]: output for row, output in self._search(ids, starts)}
@@ -132,6 +133,9 @@ class Searcher:
     def _finish(self, state: State, rows: np.ndarray, held: int) -> Iterator[tuple[int, Output]]:
         if held > len(rows):  # the spare rows of a bucket
             state = {k: t[: len(t) // held * len(rows)] if t.dim() else t for k, t in state.items()}
+        return zip(rows.tolist(), self.outputs(state), strict=True)
+
+    def outputs(self, state: State) -> list[Output]:
         ids = self.model.finish(state, self.decode)
         details = self.model.details(state, self.decode) if self.detailed else None
-        return zip(rows.tolist(), map(Output, ids, details or [{} for _ in ids]), strict=True)
+        return list(map(Output, ids, details or [{} for _ in ids]))

@@ -57,6 +57,21 @@ def _noting_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
+def first_model(
+    blueprint: Blueprint,
+    lengths: Mapping[str, Any],
+    corpus: Corpus,
+    parents: Mapping[str, Method],
+    seed: int,
+) -> Method:
+    """What a training starts from. `lengths` are the `model` settings that its corpus raises."""
+    torch.manual_seed(seed)
+    model = replace(blueprint, shape=replace(blueprint.shape, **lengths)).build()
+    model.survey(lambda: target_counts(blueprint, corpus))
+    model.inherit(parents)
+    return model
+
+
 class Trainer:
     def __init__(self, training: Training, runtime: Runtime, team: Team | None = None) -> None:
         self.training, self.options, self.runtime = training, training.options, runtime
@@ -64,10 +79,9 @@ class Trainer:
         self.checkpoints = Checkpoints(training.folder)
         blueprint, begun = training.blueprint, self.checkpoints.load(whole=False)
         lengths = begun[1].lengths if begun else fitted_lengths(blueprint, training.corpus)
-        torch.manual_seed(training.seed)
-        self.master = replace(blueprint, shape=replace(blueprint.shape, **lengths)).build()
-        self.master.survey(lambda: target_counts(blueprint, training.corpus))
-        self.master.inherit(training.parents)
+        self.master = first_model(
+            blueprint, lengths, training.corpus, training.parents, training.seed
+        )
         dtype = runtime.dtype(self.options.precision, training=True)
         self.optimiser = Optimiser(self.master.to(runtime.device), self.options, dtype)
         self.model = self.optimiser.model.train()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
-from itertools import chain, count, islice, pairwise
+from itertools import chain, count, groupby, islice, pairwise
 from typing import Any, Self
 
 import regex
@@ -13,11 +13,15 @@ from natlab.data.bpe import LONGEST_SPLIT
 from natlab.data.codec import Codec
 from natlab.data.exact import JOINER
 from natlab.data.tokenise import WIDE_STOPS
-from natlab.data.vocabulary import FIRST_WORD, UNK, Vocabulary
+from natlab.data.vocabulary import FIRST_WORD, MASK, UNK, Vocabulary
 from natlab.engine.decode import Searcher
 from natlab.engine.device import precision_of
+from natlab.engine.probing import Lister, drafts_of, forced_scores
 from natlab.engine.route import COMPILED
 from natlab.engine.translator import Sources, Translation, Translator
+from natlab.errors import UserError
+from natlab.methods import built_in, find_method
+from natlab.methods.base import Candidate
 
 log = logging.getLogger(__name__)
 _IN_WORD = r"[^\s\x1c-\x1f\p{P}]"
@@ -127,6 +131,38 @@ class ModelTranslator(Translator):
             )
 
         return {key: spell(value) if key == "tokens" else value for key, value in details.items()}
+
+    def _require(self, flag: str, lack: str) -> None:
+        if not getattr(self.searcher.model, flag):
+            able = [name for name in built_in() if getattr(find_method(name), flag)]
+            raise UserError(f"This model's method {lack}. These do: {', '.join(able)}.")
+
+    def candidates(self, sources: Sources, count: int) -> list[list[Candidate]]:
+        self._require("has_candidates", "does not give an n-best list")
+        return [list(output.candidates) for output in Lister(self.searcher, count)(sources)]
+
+    def text(self, parts: Sources) -> str:
+        return self.codec.decode(parts)
+
+    def target(self, line: str, number: int) -> list[int]:
+        ids, shape = self.codec.ids(self.codec.target.split(line)), self.searcher.model.shape
+        if len(ids) > (most := shape.length_limit(shape.max_length) - 1):
+            raise UserError(f"Line {number} of the target is over the model's {most} pieces.")
+        if UNK in ids:
+            log.warning(f"Line {number} of the target has text that the model scores as <unk>.")
+        return ids
+
+    def scores(self, sources: Sources, targets: Sources) -> list[float]:
+        self._require("has_likelihood", "does not give a whole translation a probability")
+        return forced_scores(self.searcher, sources, targets)
+
+    def drafts(self, source: Sequence[int]) -> list[str]:
+        def shown(draft: list[int]) -> Iterator[str]:
+            for masked, run in groupby(draft, lambda index: index == MASK):
+                ids = list(run)
+                yield from ["<mask>"] * len(ids) if masked else [self.text([ids])]
+
+        return [" ".join(shown(draft)) for draft in drafts_of(self.searcher, source)]
 
     def sources(self, line: str) -> list[list[int]]:
         return self.parts(self.codec.encode(line))

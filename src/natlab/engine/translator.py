@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 
 from natlab.data.codec import Languages
 from natlab.engine.device import Runtime
+from natlab.methods.base import Candidate
 
 AHEAD = 10_000  # lines
 Sources = Sequence[Sequence[int]]
@@ -23,6 +24,7 @@ class Translator(Protocol):
 
     languages: Languages
     runtime: Runtime
+    limit: int  # the most pieces in a source
 
     @property
     def batch_size(self) -> int:
@@ -44,6 +46,21 @@ class Translator(Protocol):
         return chain.from_iterable(self.batches(iter(lambda: list(islice(rest, ahead)), [])))
 
     def batches(self, batches: Iterable[list[str]]) -> Iterator[list[Translation]]: ...
+
+    # `inspecting.py` needs these five. Each raises UserError where the model cannot do it.
+
+    def candidates(self, sources: Sources, count: int) -> list[list[Candidate]]:
+        """At most `count` for each source, of which the first is its translation."""
+
+    def text(self, parts: Sources) -> str:
+        """One line, from the target ids of each of its parts."""
+
+    def target(self, line: str, number: int) -> list[int]:
+        """The ids of a target line, which an error calls by its `number`."""
+
+    def scores(self, sources: Sources, targets: Sources) -> list[float]: ...
+
+    def drafts(self, source: Sequence[int]) -> list[str]: ...
 
     # Timing leaves the tokeniser out: it goes from source ids to target ids.
 

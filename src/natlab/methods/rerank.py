@@ -8,11 +8,11 @@ from torch import Tensor
 from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.errors import at_most
 from natlab.methods.at import At
-from natlab.methods.base import Assembly, Method, State
+from natlab.methods.base import Assembly, Candidate, Method, State
 from natlab.methods.dat import Dat
 from natlab.ops.dag import dag_log_likelihood
 from natlab.parts.transformer import Memory
-from natlab.search.base import as_targets, without_repeats
+from natlab.search.base import as_targets, distinct, without_repeats
 from natlab.search.repeats import count_repeats
 from natlab.search.walk import CHOICES, WalkDecode, beams, walk
 
@@ -73,7 +73,8 @@ class Rerank(Assembly):
     @classmethod
     def accepts(cls, role: str, parent: type[Method]) -> bool:
         if role == "draft":
-            return parent.has_candidates or issubclass(parent, Dat)
+            listing = parent.has_candidates or issubclass(parent, Dat)
+            return listing and not issubclass(parent, Assembly)
         return super().accepts(role, parent)
 
     @property
@@ -95,8 +96,24 @@ class Rerank(Assembly):
         strings, scores = self.ranked(state, decode)
         return [row[n][1:-1] for row, n in zip(strings, scores.argmax(1).tolist(), strict=True)]
 
+    def draft_of(self, state: State, decode: RerankDecode) -> list[list[int]]:
+        return self.draft.draft_of(state, decode.of(self.draft))
+
+    def candidates(self, state: State, decode: RerankDecode, count: int) -> list[list[Candidate]]:
+        """In the order of their combined scores, each with the judge's log-probability."""
+        strings, scores, judged = self.scored(state, decode)
+        orders = scores.argsort(dim=1, descending=True, stable=True).tolist()
+        return [
+            distinct(((row[n], own[n]) for n in order), count, merge=False)
+            for row, own, order in zip(strings, judged.tolist(), orders, strict=True)
+        ]
+
     def ranked(self, state: State, decode: RerankDecode) -> tuple[Strings, Tensor]:
         """The candidates, and their scores, [batch, candidates]."""
+        return self.scored(state, decode)[:2]
+
+    def scored(self, state: State, decode: RerankDecode) -> tuple[Strings, Tensor, Tensor]:
+        """As `ranked`, and then the judge's log-probabilities alone."""
         if isinstance(self.draft, Dat):
             strings, drafted = _from_graph(self.draft, state, decode)
         else:
@@ -118,7 +135,8 @@ class Rerank(Assembly):
         ]
         total = judged.new_tensor(drafted).lerp(judged, decode.weight)
         total = total - decode.repeat_penalty * judged.new_tensor(excess)
-        return strings, total / real.sum(1).to(total.dtype).view_as(total) ** decode.length_penalty
+        lengths = real.sum(1).to(total.dtype).view_as(total)
+        return strings, total / lengths**decode.length_penalty, judged
 
     def _memory(self, state: State) -> Memory:
         real = state["source"] != PAD
@@ -127,13 +145,13 @@ class Rerank(Assembly):
 
 def _from_graph(dat: Dat, graph: State, decode: RerankDecode) -> tuple[Strings, list[list[float]]]:
     """The best of the beam and the lookahead path, each scored over all the paths that spell it."""
-    distinct = []
+    different = []
     found = beams(graph, decode.search(), decode.candidates)
     for beam, walked in zip(found, graph["walked"].tolist(), strict=True):
         strings = [*(tokens for tokens, _ in beam), [t for t in walked if t != PAD]]
         merged = {tuple(decode.merged(string)): string for string in reversed(strings)}
-        distinct.append([string for string in strings if string in merged.values()])
-    spelt = _evened(distinct)
+        different.append([string for string in strings if string in merged.values()])
+    spelt = _evened(different)
     paths = _padded(spelt, graph["source"])  # [batch, candidates, time]
     emissions = dat.emitted(graph, paths.flatten(1)).unflatten(1, paths.shape[1:])
     scores = dag_log_likelihood(

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import count, islice
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from natlab.engine.device import Runtime
 from natlab.engine.options import InferenceOptions
 from natlab.engine.translator import Sources, Translation, Translator
 from natlab.errors import UserError
+from natlab.methods.base import Candidate
 from natlab.pretrained.folder import OFFLINE, loading, read_config, read_folder
 from natlab.pretrained.languages import code_ids
 from natlab.pretrained.options import Decode
@@ -100,15 +101,19 @@ class PretrainedTranslator(Translator):
                         f"Line {number} is over the model's {self.limit} pieces: "
                         "it is translated in parts."
                     )
-            texts = map(self._text, self.search([part for parts in lines for part in parts]))
-            joined = (" ".join(islice(texts, len(parts))) for parts in lines)
-            # A model may write tabs and line breaks, which would break a corpus's files.
-            yield [Translation(" ".join(text.split()), []) for text in joined]
+            found = iter(self.search([part for parts in lines for part in parts]))
+            yield [Translation(self.text(list(islice(found, len(parts)))), []) for parts in lines]
+
+    def text(self, parts: Sources) -> str:
+        # A model may write tabs and line breaks, which would break a corpus's files.
+        return " ".join(" ".join(self._text(list(ids)) for ids in parts).split())
+
+    def _plain(self, text: str) -> str:
+        """In a user's text, </s> is text, and must not end the sentence."""
+        return TAG.sub(lambda tag: f"< {tag[0][1:]}" if tag[0] in self.special else tag[0], text)
 
     def _encode(self, text: str) -> list[int]:
-        # In a user's text, </s> is text, and must not end the source.
-        text = TAG.sub(lambda tag: f"< {tag[0][1:]}" if tag[0] in self.special else tag[0], text)
-        return list(self.tokeniser(self.prefix + text, verbose=False)["input_ids"])
+        return list(self.tokeniser(self.prefix + self._plain(text), verbose=False)["input_ids"])
 
     def _text(self, ids: list[int]) -> str:
         return str(self.tokeniser.decode(ids, skip_special_tokens=True))
@@ -126,13 +131,17 @@ class PretrainedTranslator(Translator):
         return [source for part in parts for source in self.sources(part)]
 
     def search(self, sources: Sources) -> list[list[int]]:
+        return [best for (best,) in self._best(sources, 1)]
+
+    def _best(self, sources: Sources, count: int) -> list[list[list[int]]]:
         order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
-        outputs: dict[int, list[int]] = {}
+        outputs: dict[int, list[list[int]]] = {}
         while (done := len(outputs)) < len(order):
             width = max(len(sources[order[done]]), USUAL_LENGTH)
             batch = order[done : done + max(self.batch_size * USUAL_LENGTH // width, 1)]
             with suppress(torch.OutOfMemoryError):
-                outputs |= zip(batch, self._generate([sources[n] for n in batch]), strict=True)
+                rows = iter(self._generate([sources[n] for n in batch], count))
+                outputs |= {index: list(islice(rows, count)) for index in batch}
                 continue
             if len(batch) == 1:
                 raise UserError("One sentence does not fit the GPU's memory. Narrow the beam.")
@@ -140,7 +149,7 @@ class PretrainedTranslator(Translator):
             log.warning(f"Out of GPU memory: the batch size is now {self.batch_size}.")
         return [outputs[index] for index in range(len(sources))]
 
-    def _generate(self, sources: Sources) -> list[list[int]]:
+    def _generate(self, sources: Sources, count: int) -> list[list[int]]:
         """The model's own settings hold, such as the pieces that it must never write."""
         device, beam = self.runtime.device, self.decode.beam
         rows = [torch.tensor(source) for source in sources]
@@ -148,7 +157,7 @@ class PretrainedTranslator(Translator):
         lengths = torch.tensor(list(map(len, sources)))
         limits = (RATIO * lengths + SLACK).clamp(max=self.positions - 1)
         settings = self.model.generation_config
-        settings.num_beams, settings.do_sample, settings.num_return_sequences = beam, False, 1
+        settings.num_beams, settings.do_sample, settings.num_return_sequences = beam, False, count
         settings.max_length, settings.max_new_tokens = int(limits.max()) + 1, None
         settings.length_penalty = self.decode.length_penalty if beam > 1 else None
         ending = _Ending(limits.repeat_interleave(beam).to(device), settings.eos_token_id)
@@ -159,7 +168,43 @@ class PretrainedTranslator(Translator):
             return_dict_in_generate=False,
             trust_remote_code=False,
         )
-        return list(found.tolist())
+        start, ends = self._frame()
+        return [list(takewhile(lambda i: i not in ends, r[len(start) :])) for r in found.tolist()]
+
+    def _frame(self) -> tuple[list[int], list[int]]:
+        """The ids that every target is made to start with, and those that may end one."""
+        settings = self.model.generation_config
+        start, ends = settings.decoder_start_token_id, settings.eos_token_id
+        given = [settings.bos_token_id if start is None else start, settings.forced_bos_token_id]
+        return [i for i in given if i is not None], [ends] if isinstance(ends, int) else ends
+
+    def candidates(self, sources: Sources, count: int) -> list[list[Candidate]]:
+        found = zip(sources, self._best(sources, min(count, self.decode.beam)), strict=True)
+        return [
+            list(map(Candidate, rows, self.scores([source] * len(rows), rows)))
+            for source, rows in found
+        ]
+
+    def target(self, line: str, number: int) -> list[int]:
+        text = self._plain(line.strip())
+        ids = self.tokeniser(text_target=text, add_special_tokens=False, verbose=False)["input_ids"]
+        if len(ids) > (most := self.positions - len(self._frame()[0])):
+            raise UserError(f"Line {number} of the target is over the model's {most} pieces.")
+        return list(ids)
+
+    @torch.no_grad()
+    def scores(self, sources: Sources, targets: Sources) -> list[float]:
+        """One pair at a time, as the model gives all its logits at once."""
+        (start, ends), found = self._frame(), []
+        for source, target in zip(sources, targets, strict=True):
+            rows = source, [*start, *target], [*target, ends[0]]
+            ids, read, wanted = (torch.tensor([row], device=self.runtime.device) for row in rows)
+            logits = self.model(input_ids=ids, decoder_input_ids=read).logits[:, len(start) - 1 :]
+            found.append(float(logits.float().log_softmax(-1).gather(2, wanted[..., None]).sum()))
+        return found
+
+    def drafts(self, source: Sequence[int]) -> list[str]:
+        raise UserError("A pretrained model searches inside transformers, and cannot be traced.")
 
     def warm_up(self, blocks: Sequence[Sources]) -> None:
         for block in blocks:

@@ -20,6 +20,7 @@ from natlab.engine.compiled.graphs import NotExportable
 TRACED = (
     "natlab.methods",
     "natlab.networks",
+    "natlab.objectives",
     "natlab.search",
     "natlab.parts",
     "natlab.ops",
@@ -70,11 +71,15 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def cause_of(error: BaseException, search: BoundSearch) -> str:
-    """The innermost error in one line, with the last place in the method's code that it passed."""
+def cause_of(error: BaseException, search: BoundSearch, meaning: str = "") -> str:
+    """The innermost error in one line, or its `meaning`, with the last place in the method's code
+    that it passed. A user's own code comes before natlab's."""
     while error.__cause__:
         error = error.__cause__
     files = _modules(search)
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+    own = {sys.modules[name].__file__ for name in search.own_modules()}
+    frames = [frame for frame in frames if frame.filename in own] or frames
     place = [f"{Path(frame.filename).name}, line {frame.lineno}: " for frame in frames[-1:]]
-    return "".join(place) + (str(error).strip().partition("\n")[0][:200] or type(error).__name__)
+    said = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+    return "".join(place) + (f"{meaning} ({said.rstrip('.')})" if meaning else said)
