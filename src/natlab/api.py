@@ -77,7 +77,7 @@ class Model:
         return found[0] if isinstance(text, str) else found
 
     @overload
-    def nbest(  # type: ignore[overload-overlap]
+    def nbest(
         self, text: str, n: int = ..., batch_size: int = ..., **decode: Any
     ) -> list[Hypothesis]: ...
 
@@ -116,7 +116,7 @@ class Model:
         return found[0] if isinstance(sources, str) else found
 
     @overload
-    def trace(self, text: str, **decode: Any) -> list[str]: ...  # type: ignore[overload-overlap]
+    def trace(self, text: str, **decode: Any) -> list[str]: ...
 
     @overload
     def trace(self, text: Iterable[str], **decode: Any) -> list[list[str]]: ...
