@@ -112,10 +112,12 @@ def test_loading_and_translating_change_nothing_in_the_process(saved, half_train
     script = """
 import gc, logging, os, signal, sys, threading, torch, natlab
 def facts():
-    return (dict(os.environ), torch.get_rng_state().tolist(), torch.get_num_threads(),
+    return (sorted(os.environ), hash(tuple(sorted(os.environ.items()))),
+            torch.get_rng_state().tolist(), torch.get_num_threads(),
             gc.isenabled(), torch.is_grad_enabled(), sys.float_info.min / 2,
             list(logging.root.handlers), logging.root.manager.disable, threading.active_count(),
             [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)])
+os.environ.pop("KMP_INIT_AT_FORK", None)  # an import in the tests' own process may have set it
 before = facts()
 model = natlab.load(sys.argv[1])
 with torch.inference_mode(), torch.autocast("cpu"):

@@ -1,7 +1,9 @@
 """From text to tokens and back. A token never holds white space."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 from unicodedata import normalize
 
@@ -20,6 +22,15 @@ CHUNK = regex.compile(r" ?(?:\p{P}|[^ \p{P}]{1,24})")
 WIDE_STOPS = "。\uff01\uff1f"
 TWO_IS = frozenset({"az", "crh", "gag", "tr", "tt"})  # languages with a dotted and a dotless i
 COMMA_BELOW = str.maketrans("şţŞŢ", "șțȘȚ")  # Romanian's letters, for those of older code pages
+
+
+def _import_sacremoses() -> None:
+    """Only once it is needed, as it is slow. It imports joblib, which sets an environment variable,
+    and `natlab.load` must leave its caller's environment alone."""
+    given = "KMP_INIT_AT_FORK" in os.environ
+    import_module("sacremoses")
+    if not given:
+        os.environ.pop("KMP_INIT_AT_FORK", None)
 
 
 class Tokeniser:
@@ -90,12 +101,14 @@ class MosesTokeniser(Tokeniser):
 
     @cached_property
     def _tokenise(self) -> Callable[[str], list[str]]:
-        from natlab.data.moses import Moses  # sacremoses is slow to import, and not always needed
+        _import_sacremoses()
+        from natlab.data.moses import Moses
 
         return Moses(self.language)
 
     @cached_property
     def _detokeniser(self) -> Any:
+        _import_sacremoses()
         from sacremoses import MosesDetokenizer
 
         return MosesDetokenizer(self.language)
