@@ -1,4 +1,4 @@
-# Four methods under the papers' recipe, to set against the same four of multi30k-cpu-all.
+# Four methods under the papers' recipe, to set against multi30k-cpu-modern.
 name: multi30k-cpu-classic
 preset: classic
 source: de
