@@ -1,6 +1,5 @@
-# The default study: every method, on a synthetic language pair that needs no network.
+# The default study: the main methods, on a synthetic language pair that needs no network.
 name: default
-preset: classic
 source: qaa
 target: qab
 train: {synthetic: 12000}
@@ -12,8 +11,7 @@ tests:
 filter: {language: false}  # no identifier knows invented languages
 bpe: {merges: 1000}
 model: {encoder_layers: 2, decoder_layers: 2, dim: 64, ffn: 256, heads: 4, dropout: 0.0}
-training:
-  {updates: 2000, batch_tokens: 512, lr: 2.5e-3, warmup: 100, schedule: linear, validate_every: 400}
+training: {updates: 500, batch_tokens: 512, validate_every: 250}
 threads: 1  # models this small gain more from running side by side
 systems:
   at: {method: at}
@@ -25,14 +23,12 @@ systems:
   dat:
     method: dat
     options: {upsample: 3, link_heads: 4}
-    training: {beta2: 0.98}  # the recipe's 0.999 adapts too slowly for so short a run
     decode: {save_graph: true}
-  dat-star: {method: dat_star, options: {upsample: 3, link_heads: 4}, training: {beta2: 0.98}}
   fa-dat:
     method: fa_dat
     parents: {init: dat}
     options: {upsample: 3, link_heads: 4}
-    training: {updates: 200, warmup: 20, beta2: 0.98, validate_every: 100}
+    training: {updates: 100, lr: 1e-3, warmup: 10, validate_every: 100}
   verify: {method: verify, parents: {draft: dat, judge: at}}
   rerank: {method: rerank, parents: {draft: dat, judge: at}, decode: {beam: 10}}
   cmlm: {method: cmlm}
@@ -40,14 +36,14 @@ systems:
     method: mgmo
     parents: {init: cmlm}
     model: {dropout: 0.0}
-    training: {updates: 300, lr: 5e-4, batch_tokens: 512, validate_every: 100}
+    training: {updates: 100, lr: 1e-3, batch_tokens: 512, validate_every: 100}
     options: {length_window: 2}
   arf: {method: arf, parents: {prefix: at-1}, options: {k: 5}}
-compare: [[nat-kd, nat], [dat-star, dat]]
+compare: [[nat-kd, nat], [fa-dat, dat]]
 lengths: {width: 3, last: 12}
 domains: [test, terse, ornate]
 noise: {kinds: [delete, replace, swap]}
-speed: {sentences: 128, runs: 3}
+speed: {sentences: 64, runs: 3}
 sweeps:
-  iterations: {system: cmlm, vary: decode.iterations, values: [1, 2, 4, 10]}
-  beam: {system: at, vary: decode.beam, values: [1, 2, 5]}
+  iterations: {system: cmlm, vary: decode.iterations, values: [1, 4, 10]}
+  beam: {system: at, vary: decode.beam, values: [1, 5]}

@@ -8,7 +8,7 @@ tests:
   test2016: {download: multi30k-de-en/test2016}
 bpe: {merges: 8000}
 model: {encoder_layers: 4, decoder_layers: 4, dim: 256, ffn: 1024, heads: 4, dropout: 0.3}
-training: {updates: 4000, batch_tokens: 8192, lr: 1e-3, warmup: 800}
+training: {updates: 4000, batch_tokens: 8192}
 jobs_per_gpu: 4  # on a card of 40 GB or more; two on 24 GB, and one on 16
 systems:
   at: {method: at}
