@@ -245,6 +245,10 @@ def test_wrong_files_are_named():
         imported()
 
 
+def test_a_language_with_capitals_suits_a_study_that_names_it():
+    assert Codec(imported(target="en-GB")).languages.target == "en-gb"
+
+
 def test_an_architecture_of_ones_own_is_taken_at_the_users_word():
     first = imported()
     save(arch="my_small_transformer")

@@ -145,7 +145,8 @@ def write_codec(folder: Path, dictionaries: list[Dictionary], text: TextFiles) -
         target=target.symbols,
     )
     pieces = dict.fromkeys(map(foreign.piece, [*SPECIAL_WORDS, *target.symbols, *source.symbols]))
-    languages = Languages(source=text.source, target=text.target, text=options)
+    # In lower case, as a study has its own.
+    languages = Languages(source=text.source.lower(), target=text.target.lower(), text=options)
     write_vocabulary(folder / VOCABULARY, languages, Vocabulary(list(pieces)), foreign)
     steps = {
         "already tokenised": text.tokenised,
