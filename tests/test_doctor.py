@@ -14,6 +14,7 @@ import torch
 from bare import bare_node
 from recorder import RecordedGraphs
 
+from natlab.config.presets import PRESETS, USUAL
 from natlab.doctor import decoding, isolation, memory, peers, speed, toy, training
 from natlab.doctor.check import Check, Finding, Status, Visit
 from natlab.doctor.routes import watched
@@ -61,6 +62,11 @@ def test_every_method_passes_on_a_bare_node(tmp_path):
     statuses = {name: found for name, found in statuses.items() if found != {"skipped"}}
     assert (status, statuses) == (0, {name: {"ok"} for name in names}), text
     assert text.splitlines()[-1].startswith(f"{len(names)} of {len(names)} checks passed")
+
+
+def test_it_checks_what_a_study_runs_by_default():
+    assert PRESETS[USUAL]["model"] == toy.MODERN_MODEL
+    assert PRESETS[USUAL]["training"].items() >= toy.MODERN_TRAINING.items()
 
 
 def test_a_bare_node_lacks_the_other_packages(tmp_path):

@@ -28,6 +28,9 @@ from natlab.ops.shapes import fixed_shapes
 
 SHAPE = {"encoder_layers": 2, "decoder_layers": 2, "dim": 64, "ffn": 128, "heads": 2}
 TINY = {"encoder_layers": 1, "decoder_layers": 1, "dim": 16, "ffn": 32, "heads": 2}
+# As in the usual preset, which a bare node cannot import. The timings run the classic one.
+MODERN_MODEL = {"positions": "rotary", "source_inputs": True}
+MODERN_TRAINING: dict[str, Any] = {"optimiser": "muon", "ema": True}
 VOCABULARY = 301  # odd, as a real one may be
 WORDS = np.arange(FIRST_WORD, VOCABULARY, 9)
 
@@ -79,7 +82,7 @@ def parents_of(visit: Visit, name: str) -> dict[str, Method]:
 
 def blueprint(visit: Visit, name: str) -> Blueprint:
     parents = {role: blueprint(visit, parent) for role, parent in _parents(name).items()}
-    shape = (TINY if visit.tiny else SHAPE) | {"max_length": 32}
+    shape = (TINY if visit.tiny else SHAPE) | MODERN_MODEL | {"max_length": 32}
     return blueprint_of(find_method(name), shape, VOCABULARY, parents)
 
 

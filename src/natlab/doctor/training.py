@@ -57,6 +57,7 @@ def _learn(name: str, visit: Visit) -> Finding:
         batch_tokens=24 if visit.tiny else 256,
         warmup=updates // 10,
         validate_every=max(updates // 2, 2),
+        **toy.MODERN_TRAINING,
         **options,
     )
     toy.keep(visit, name, trainer.run())
