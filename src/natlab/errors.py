@@ -26,6 +26,25 @@ def at_most(options: object, **limits: int) -> None:
             raise ValueError(f"{name} must be at most {limit:,}")
 
 
+def between(options: object, **limits: tuple[float, float]) -> None:
+    """Likewise: each of these settings must lie in its range, both ends included."""
+    for name, (least, most) in limits.items():
+        if not least <= getattr(options, name) <= most:
+            raise ValueError(f"{name} must be between {least} and {most}")
+
+
+def below_one(options: object, *names: str) -> None:
+    for name in names:
+        if not 0 <= getattr(options, name) < 1:
+            raise ValueError(f"{name} must be at least 0 and below 1")
+
+
+def not_negative(options: object, *names: str) -> None:
+    for name in names:
+        if getattr(options, name) < 0:
+            raise ValueError(f"{name} cannot be negative")
+
+
 def suggest(word: object, known: Iterable[str]) -> str:
     """The known name nearest to a wrong one, or all of them."""
     names = {name.lower(): name for name in known}

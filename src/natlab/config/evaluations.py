@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from natlab.data.corruption import Kind
-from natlab.errors import at_most, suggest
+from natlab.errors import at_most, between, not_negative, suggest
 from natlab.evaluation.mqm import MqmWeights
 from natlab.settings import Key, SettingError
 
@@ -25,8 +25,7 @@ class NoiseEntry:
     rate: float = 0.1
 
     def __post_init__(self) -> None:
-        if not 0 <= self.rate <= 1:
-            raise ValueError("rate must be between 0 and 1")
+        between(self, rate=(0, 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +51,7 @@ class MqmEntry:
     weights: MqmWeights = field(default_factory=MqmWeights)
 
     def __post_init__(self) -> None:
-        if self.sample < 0:
-            raise ValueError("sample cannot be negative")
+        not_negative(self, "sample")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from natlab.data.filter import FilterOptions
 from natlab.data.language_codes import is_unspaced
 from natlab.data.options import TextOptions
 from natlab.engine.options import InferenceOptions
-from natlab.errors import at_most
+from natlab.errors import at_most, not_negative
 from natlab.evaluation.gemba import GembaOptions
 from natlab.evaluation.lengths import LengthOptions
 from natlab.evaluation.neural import NeuralOptions
@@ -147,8 +147,7 @@ class StudyEntry:
         unspaced = is_unspaced(self.target) and not self.text.tokenised
         if unspaced and {"bleu_moses", "bleu_moses_lc"} & {*self.metrics}:
             raise ValueError("metrics has Moses BLEU, which needs spaces between words. Use bleu")
-        if self.seed < 0:
-            raise ValueError("seed cannot be negative")
+        not_negative(self, "seed")
         if min(self.seeds, default=0) < 0 or len(set(self.seeds)) < len(self.seeds):
             raise ValueError("seeds must differ from each other, and cannot be negative")
         uri = self.tracking_uri or ""

@@ -15,7 +15,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from natlab.data.read import read_lines
-from natlab.errors import UserError
+from natlab.errors import UserError, not_negative
 
 HEADER = "#version: 0.2"
 END = "</w>"  # marks the end of a token in the codes
@@ -32,8 +32,7 @@ class BpeOptions:
     codes: str | None = None  # subword-nmt's codes or a SentencePiece model, in place of learning
 
     def __post_init__(self) -> None:
-        if self.merges < 0:
-            raise ValueError("merges cannot be negative")
+        not_negative(self, "merges")
 
 
 def _windows(token: str, size: int) -> list[str]:

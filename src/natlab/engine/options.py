@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from natlab.errors import at_most
+from natlab.errors import at_most, below_one, between
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 LONGEST_INTERVAL = 2000  # updates between validations, by default
@@ -35,9 +35,7 @@ class TrainingOptions:
         for name in ("updates", "batch_tokens", "accumulate", "lr", "average"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be above 0")
-        for name in ("beta1", "beta2", "label_smoothing"):
-            if not 0 <= getattr(self, name) < 1:
-                raise ValueError(f"{name} must be at least 0 and below 1")
+        below_one(self, "beta1", "beta2", "label_smoothing")
         for name, value in vars(self).items():
             if not isinstance(value, str) and value < 0:
                 raise ValueError(f"{name} cannot be negative")
@@ -77,5 +75,4 @@ class InferenceOptions:
     def __post_init__(self) -> None:
         if self.batch_size < 1:
             raise ValueError("batch_size must be at least 1")
-        if not 0 <= self.shortlist <= 1000:
-            raise ValueError("shortlist must be between 0 and 1000")
+        between(self, shortlist=(0, 1000))

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from natlab.data.vocabulary import PAD
-from natlab.errors import at_most
+from natlab.errors import at_most, between, not_negative
 from natlab.methods.at import At
 from natlab.methods.base import Batch, Blueprint, Method, State
 from natlab.ops import shapes
@@ -36,11 +36,8 @@ class ArfOptions:
     length_weight: float = 0.1
 
     def __post_init__(self) -> None:
-        for name in ("k", "hidden_weight", "length_weight"):
-            if getattr(self, name) < 0:
-                raise ValueError(f"{name} cannot be negative")
-        if not 0 <= self.weight <= 1:
-            raise ValueError("weight must be between 0 and 1")
+        not_negative(self, "k", "hidden_weight", "length_weight")
+        between(self, weight=(0, 1))
         at_most(self, k=4096)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from natlab.data.vocabulary import BOS, EOS, PAD
-from natlab.errors import at_most
+from natlab.errors import at_most, between
 from natlab.methods.at import At
 from natlab.methods.base import Assembly, Candidate, Method, State
 from natlab.methods.dat import Dat
@@ -31,10 +31,7 @@ class RerankDecode:
     length_penalty: float = 1.0  # candidates rank by their score / length ** this
 
     def __post_init__(self) -> None:
-        if not 1 <= self.candidates <= 128:
-            raise ValueError("candidates must be between 1 and 128")
-        if not 0 <= self.weight <= 1:
-            raise ValueError("weight must be between 0 and 1")
+        between(self, candidates=(1, 128), weight=(0, 1))
         if self.iterations < 1:
             raise ValueError("iterations must be at least 1")
         at_most(self, iterations=4096)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from natlab.errors import between
 from natlab.networks.base import NoOptions
 from natlab.networks.causal import Cached
 from natlab.parts.transformer import Memory
@@ -16,8 +17,7 @@ class BlockOptions(NoOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 1 <= self.block <= 4096:
-            raise ValueError("block must be between 1 and 4096")
+        between(self, block=(1, 4096))
 
 
 class Blockwise(Cached):

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from natlab.data.vocabulary import MASK, PAD
+from natlab.errors import between, not_negative
 from natlab.networks.parallel import Parallel, ParallelOptions
 from natlab.ops.chain import Chain
 from natlab.ops.shapes import precise
@@ -25,11 +26,8 @@ class ChainOptions(ParallelOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, least in (("rank", 1), ("choices", 2)):
-            if not least <= getattr(self, name) <= 256:
-                raise ValueError(f"{name} must be between {least} and 256")
-        if self.token_weight < 0:
-            raise ValueError("token_weight cannot be negative")
+        between(self, rank=(1, 256), choices=(2, 256))
+        not_negative(self, "token_weight")
 
 
 class Chained(Parallel):

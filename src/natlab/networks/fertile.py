@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from natlab.data.vocabulary import MASK, PAD
+from natlab.errors import not_negative
 from natlab.networks.base import Network, NoOptions
 from natlab.ops.shapes import interior, precise
 from natlab.parts.layer import initialise
@@ -27,8 +28,7 @@ class FertileOptions(NoOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.fertility_weight < 0:
-            raise ValueError("fertility_weight cannot be negative")
+        not_negative(self, "fertility_weight")
 
 
 def fertile(source: Tensor) -> Tensor:  # [batch, source]

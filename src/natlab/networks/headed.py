@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from natlab.errors import between
 from natlab.networks.base import NoOptions
 from natlab.networks.causal import Causal
 from natlab.parts.attention import as_bias
@@ -25,9 +26,7 @@ class HeadOptions(NoOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, least, most in [("depth", 1, 256), ("ffn", 1, 262_144), ("pieces", 16, 10**6)]:
-            if not least <= getattr(self, name) <= most:
-                raise ValueError(f"{name} must be between {least} and {most:,}")
+        between(self, depth=(1, 256), ffn=(1, 262_144), pieces=(16, 10**6))
 
 
 class Headed(Causal):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
+from natlab.errors import not_negative
 from natlab.networks.base import Network, NoOptions
 from natlab.ops.shapes import interior, longest
 from natlab.parts.copy import SoftCopy, fairseq_copy, uniform_copy
@@ -22,8 +23,7 @@ class ParallelOptions(NoOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.length_weight < 0:
-            raise ValueError("length_weight cannot be negative")
+        not_negative(self, "length_weight")
 
 
 @dataclass(frozen=True, kw_only=True)

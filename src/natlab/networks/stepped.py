@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from natlab.data.vocabulary import PAD
+from natlab.errors import between
 from natlab.networks.parallel import MaskOptions, Parallel
 from natlab.ops.shapes import precise
 from natlab.parts.options import ModelOptions
@@ -20,8 +21,7 @@ class StepOptions(MaskOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 1 <= self.steps <= 4096:
-            raise ValueError("steps must be between 1 and 4096")
+        between(self, steps=(1, 4096))
 
 
 class Stepped(Parallel):

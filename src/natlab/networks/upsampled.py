@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
+from natlab.errors import between
 from natlab.networks.base import Network, NoOptions
 from natlab.parts.masks import all_masks
 from natlab.parts.transformer import Decoder
@@ -16,8 +17,7 @@ class Upsampling(NoOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 2 <= self.upsample <= 16:
-            raise ValueError("upsample must be between 2 and 16")
+        between(self, upsample=(2, 16))
 
 
 class Upsampled(Network):

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from natlab.errors import below_one
 from natlab.networks.parallel import Parallel, ParallelOptions
 from natlab.objectives.base import Batch
 from natlab.objectives.filling import FillAll
@@ -18,8 +19,7 @@ class AnyOrderOptions(ParallelOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.truncation < 1:
-            raise ValueError("truncation must be at least 0 and below 1")
+        below_one(self, "truncation")
 
 
 def best_order(

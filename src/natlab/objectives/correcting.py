@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from natlab.data.vocabulary import MASK
+from natlab.errors import between
 from natlab.networks.parallel import MaskOptions, Parallel
 from natlab.objectives.base import Batch, Objective, Terms
 from natlab.objectives.filling import cross_entropy, some_words, with_length
@@ -18,8 +19,7 @@ class CorrectOptions(MaskOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.replaced <= 1:
-            raise ValueError("replaced must be between 0 and 1")
+        between(self, replaced=(0, 1))
 
 
 class FillAndCorrect(Objective[Parallel]):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from natlab.errors import between
 from natlab.networks.base import NoOptions
 
 
@@ -15,9 +16,7 @@ class Glancing(NoOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("glance_start", "glance_end"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise ValueError(f"{name} must be between 0 and 1")
+        between(self, glance_start=(0, 1), glance_end=(0, 1))
         if not 0 < self.glance_until <= 1:
             raise ValueError("glance_until must be above 0 and at most 1")
 

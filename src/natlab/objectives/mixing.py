@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
+from natlab.errors import below_one
 from natlab.networks.base import Layerwise, Network
 
 
@@ -14,8 +15,7 @@ class Mixing(Layerwise):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.mixed < 1:
-            raise ValueError("mixed must be at least 0 and below 1")
+        below_one(self, "mixed")
         if self.mixed not in (0, Mixing.mixed) and not self.dslp:
             raise ValueError("mixed has no effect without DSLP. Set dslp too")
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import MASK
-from natlab.errors import at_most
+from natlab.errors import at_most, between
 from natlab.networks.parallel import MaskOptions, Parallel
 from natlab.objectives.base import Batch, Objective, Terms
 from natlab.objectives.filling import cross_entropy, with_length
@@ -26,9 +26,7 @@ class RefineOptions(MaskOptions):
         if self.passes < 1:
             raise ValueError("passes must be at least 1")
         at_most(self, passes=64)
-        for name in ("denoising", "corruption"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise ValueError(f"{name} must be between 0 and 1")
+        between(self, denoising=(0, 1), corruption=(0, 1))
 
 
 def corrupted(

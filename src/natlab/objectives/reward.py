@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from natlab.data.vocabulary import MASK
-from natlab.errors import at_most
+from natlab.errors import at_most, not_negative
 from natlab.networks.base import Layerwise
 from natlab.networks.parallel import MaskOptions, Parallel
 from natlab.objectives.base import Batch, Objective, Terms
@@ -33,8 +33,7 @@ class RewardOptions(MaskOptions, Layerwise):
         for name in ("samples", "granularity", "sharpness", "order"):
             if getattr(self, name) <= 0:
                 raise ValueError(f"{name} must be above 0")
-        if self.length_window < 0:
-            raise ValueError("length_window cannot be negative")
+        not_negative(self, "length_window")
         at_most(self, samples=1000, order=100, length_window=4096)
 
 

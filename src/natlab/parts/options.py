@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from natlab.errors import at_most
+from natlab.errors import at_most, below_one, between
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -58,10 +58,8 @@ class ModelOptions:
             )
         if self.positions == "rotary" and self.dim // self.heads % 2:
             raise ValueError("rotary positions need dim / heads to be even")
-        if not 0 <= self.dropout < 1:
-            raise ValueError("dropout must be at least 0 and below 1")
-        if not 4 <= self.max_length <= 4096:
-            raise ValueError("max_length must be between 4 and 4096")
+        below_one(self, "dropout")
+        between(self, max_length=(4, 4096))
         for name in FITTED:
             if not (least := getattr(ModelOptions, name)) <= getattr(self, name) <= 4096:
                 raise ValueError(f"{name} must be between {least} and 4096")

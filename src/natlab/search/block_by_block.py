@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import EOS, MASK
+from natlab.errors import between
 from natlab.networks.base import State
 from natlab.networks.blockwise import Blockwise
 from natlab.ops.select import lowest, take_rows
@@ -21,8 +22,7 @@ class BlockDecode:
     threshold: float = 0.7  # a token likelier than this never waits for a later pass
 
     def __post_init__(self) -> None:
-        if not 1 <= self.iterations <= 4096:
-            raise ValueError("iterations must be between 1 and 4096")
+        between(self, iterations=(1, 4096))
         if not 0 < self.threshold <= 1:
             raise ValueError("threshold must be above 0 and at most 1")
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import BLANK, PAD
+from natlab.errors import between
 from natlab.networks.base import State
 from natlab.networks.frames import Frames
 from natlab.search.base import Candidate, Search, as_targets, distinct
@@ -18,8 +19,7 @@ class CollapseDecode:
     length_penalty: float = 0.0  # its results rank by log p / length ** this
 
     def __post_init__(self) -> None:
-        if not 1 <= self.beam <= 64:
-            raise ValueError("beam must be between 1 and 64")
+        between(self, beam=(1, 64))
         if self.beam == 1 and self.length_penalty:
             raise ValueError("length_penalty has no effect on greedy search. Set beam too")
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
+from natlab.errors import between
 from natlab.networks.base import State
 from natlab.networks.fertile import DRAW_BITS, FERTILITIES, MOST_CANDIDATES, Fertile, fertile
 from natlab.ops.shapes import interior, longest, within
@@ -23,8 +24,7 @@ class FertilityDecode:
     merge_repeats: bool = False
 
     def __post_init__(self) -> None:
-        if not 1 <= self.candidates <= MOST_CANDIDATES:
-            raise ValueError(f"candidates must be between 1 and {MOST_CANDIDATES}")
+        between(self, candidates=(1, MOST_CANDIDATES))
 
 
 def running_sums(

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
+from natlab.errors import between
 from natlab.networks.base import State
 from natlab.networks.parallel import Parallel
 from natlab.ops.shapes import interior, within
@@ -20,8 +21,7 @@ class LengthDecode:
     merge_repeats: bool = False  # write neighbouring equal pieces once
 
     def __post_init__(self) -> None:
-        if not 1 <= self.length_beam <= CLASSES:
-            raise ValueError(f"length_beam must be between 1 and {CLASSES}")
+        between(self, length_beam=(1, CLASSES))
 
 
 class OnePass(Search[Parallel]):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import EOS
+from natlab.errors import between
 from natlab.networks.base import State
 from natlab.networks.causal import Causal
 from natlab.ops import shapes
@@ -21,8 +22,7 @@ class StepwiseDecode:
     length_penalty: float = 1.0  # finished hypotheses rank by log p / length ** this
 
     def __post_init__(self) -> None:
-        if not 1 <= self.beam <= 256:
-            raise ValueError("beam must be between 1 and 256")
+        between(self, beam=(1, 256))
 
 
 class Stepwise(Search[Causal]):

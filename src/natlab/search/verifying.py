@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from natlab.data.vocabulary import BOS, EOS, PAD
+from natlab.errors import between, not_negative
 from natlab.networks.base import State
 from natlab.networks.causal import Causal
 from natlab.parts.transformer import Memory
@@ -20,11 +21,8 @@ class VerifyDecode:
     margin: float = 1.0  # if it is within so many nats of the best
 
     def __post_init__(self) -> None:
-        for name in ("draft_length", "top"):
-            if not 1 <= getattr(self, name) <= 256:
-                raise ValueError(f"{name} must be between 1 and 256")
-        if self.margin < 0:
-            raise ValueError("margin cannot be negative")
+        between(self, draft_length=(1, 256), top=(1, 256))
+        not_negative(self, "margin")
         if self.top == 1 and self.margin != VerifyDecode.margin:
             raise ValueError("margin has no effect on exact verification. Set top too")
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import PAD
-from natlab.errors import at_most
+from natlab.errors import at_most, not_negative
 from natlab.networks.base import State
 from natlab.networks.graph import Graph
 from natlab.ops.dag import visit_probabilities
@@ -37,8 +37,7 @@ class WalkDecode:
         if self.beam < 1:
             raise ValueError("beam must be at least 1")
         at_most(self, beam=10_000)
-        if self.repeat_penalty < 0:
-            raise ValueError("repeat_penalty cannot be negative")
+        not_negative(self, "repeat_penalty")
         for name in ("beta", "beam", "length_penalty", "repeat_penalty"):
             search = "viterbi" if name == "beta" else "beam"
             if getattr(self, name) != getattr(WalkDecode, name) and search not in self.search:
