@@ -90,3 +90,8 @@ def pack_keys(name: str, keys: Keys) -> State:
 def unpack_keys(name: str, state: State) -> Keys:
     tensors = [tensor for key, tensor in state.items() if key.startswith(f"{name}.")]
     return list(zip(tensors[::2], tensors[1::2], strict=True))
+
+
+def memory_of(state: State) -> Memory:
+    """The encoded source, which a search keeps in its state as `memory._asdict()`."""
+    return Memory(state["states"], state["real"])

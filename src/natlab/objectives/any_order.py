@@ -10,7 +10,7 @@ from natlab.errors import below_one
 from natlab.networks.parallel import Parallel, ParallelOptions
 from natlab.objectives.base import Batch
 from natlab.objectives.filling import FillAll
-from natlab.ops.projection import token_log_probs
+from natlab.ops.projection import smoothed_loss, token_log_probs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ def matched_entropy(network: Parallel, batch: Batch, hidden: Tensor, scored: Ten
     log_probs, mean = token_log_probs(hidden, network.embedding.weight, wanted, scored)
     matched = log_probs.gather(2, best_order(log_probs, scored)[..., None])[..., 0]
     matched = matched.masked_fill(matched.exp() < network.options.truncation, 0)
-    return -(1 - batch.smoothing) * matched - batch.smoothing * mean
+    return smoothed_loss(matched, mean, batch.smoothing)
 
 
 class AnyOrder(FillAll):

@@ -7,7 +7,7 @@ from natlab.networks.chained import Chained
 from natlab.objectives.base import Batch, Objective, Terms
 from natlab.objectives.filling import with_length
 from natlab.ops.chain import first_path, log_partition
-from natlab.ops.projection import token_log_probs
+from natlab.ops.projection import smoothed_loss, token_log_probs
 from natlab.ops.shapes import interior
 
 
@@ -27,7 +27,7 @@ class ChainLikelihood(Objective[Chained]):
         chain = network.chain(scores, tokens, lengths)
         paths = (log_partition(chain) - first_path(chain)) / (lengths - 2).clamp_min(1)
 
-        plain = -(1 - batch.smoothing) * scores[..., 0] - batch.smoothing * mean
+        plain = smoothed_loss(scores[..., 0], mean, batch.smoothing)
         terms = with_length(network, batch, memory, batch.token_mean(plain, words))
         terms["chain_loss"] = batch.sentence_mean(paths)
         extra = terms["chain_loss"] + (options.token_weight - 1) * terms["token_loss"]

@@ -14,7 +14,7 @@ from natlab.networks.editing import MOST_MASKS, Editor, Inserter
 from natlab.objectives.base import Batch, Objective, Terms
 from natlab.objectives.filling import cross_entropy, some_words, with_length
 from natlab.ops.edits import common_places
-from natlab.ops.projection import token_log_probs
+from natlab.ops.projection import smoothed_loss, token_log_probs
 from natlab.ops.shapes import interior, within
 
 COUNT_SMOOTHING = 0.01
@@ -102,5 +102,5 @@ class FillGaps(Objective[Inserter]):
         choices = choices[:, None].repeat(1, choices.shape[1], 1)
         picked, mean = token_log_probs(hidden, network.embedding.weight, choices, gaps.real)
         expected = (picked * gaps.shares(network.options.tau)).sum(-1)
-        losses = -(1 - batch.smoothing) * expected - batch.smoothing * mean
+        losses = smoothed_loss(expected, mean, batch.smoothing)
         return {"loss": batch.token_mean(losses, gaps.real)}

@@ -165,3 +165,8 @@ def sample_tokens(
         found = torch.searchsorted(mass, draws[chunk] * mass[:, -1:], right=True)
         samples.append(found.clamp_max(mass.shape[1] - 1))
     return rows.unpack(torch.cat(samples)) + among.start
+
+
+def smoothed_loss(picked: Tensor, mean: Tensor, smoothing: Tensor | float) -> Tensor:
+    """Cross-entropy with label smoothing, from the two results of `token_log_probs`."""
+    return -(1 - smoothing) * picked - smoothing * mean

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from natlab.data.vocabulary import EOS, FIRST_WORD
-from natlab.ops.projection import best_tokens, token_log_probs
+from natlab.ops.projection import best_tokens, smoothed_loss, token_log_probs
 from natlab.ops.select import BLOCK
 from natlab.ops.shapes import is_exporting, precise
 from natlab.ops.shortlist import Shortlist, best_listed
@@ -56,7 +56,7 @@ class Embedding(nn.Module):
         smoothing: Tensor | float,
     ) -> Tensor:  # [batch, time]
         picked, mean = token_log_probs(hidden, self.weight, target[..., None], scored)
-        return -(1 - smoothing) * picked[..., 0] - smoothing * mean
+        return smoothed_loss(picked[..., 0], mean, smoothing)
 
     def likeliest(
         self,

@@ -8,12 +8,11 @@ from torch import Tensor
 
 from natlab.data.vocabulary import BLANK, FIRST_WORD, MASK, PAD
 from natlab.errors import at_most
-from natlab.networks.base import State, pack_keys, unpack_keys
+from natlab.networks.base import State, memory_of, pack_keys, unpack_keys
 from natlab.networks.editing import Editor, Inserter
 from natlab.ops.edits import capped, edited, trimmed
 from natlab.ops.shapes import within
 from natlab.parts.masks import all_masks
-from natlab.parts.transformer import Memory
 from natlab.search.base import N, Search
 
 EMPTY = 2  # the length of BOS and EOS
@@ -79,7 +78,7 @@ def _after(state: State, tokens: Tensor, decode: EditDecode) -> State:
 
 
 def _read(network: Editor | Inserter, state: State, draft: Tensor) -> Tensor:
-    memory = Memory(state["states"], state["real"])
+    memory = memory_of(state)
     return network.read(draft, memory, unpack_keys("source", state))
 
 
@@ -96,7 +95,7 @@ class DeleteAndInsert(Edits[Editor]):
     def first_round(self, network: Editor, state: State, decode: EditDecode) -> Tensor:
         if not network.options.length_weight:
             return self.fill(network, state, self.insert(network, state, state["tokens"], decode))
-        lengths = network.length.likeliest(Memory(state["states"], state["real"]), 1)
+        lengths = network.length.likeliest(memory_of(state), 1)
         return self.fill(network, state, all_masks(lengths[:, 0], state["tokens"].shape[1]))
 
     def round(self, network: Editor, state: State, decode: EditDecode) -> Tensor:

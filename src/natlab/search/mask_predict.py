@@ -7,12 +7,11 @@ from torch import Tensor
 
 from natlab.data.vocabulary import MASK
 from natlab.errors import at_most
-from natlab.networks.base import State, pack_keys, unpack_keys
+from natlab.networks.base import State, memory_of, pack_keys, unpack_keys
 from natlab.networks.parallel import Parallel
 from natlab.ops.select import lowest
 from natlab.ops.shapes import precise
 from natlab.parts.masks import all_masks
-from natlab.parts.transformer import Memory
 from natlab.search.one_pass import LengthDecode, OnePass, best_candidate, with_chances
 
 
@@ -49,7 +48,7 @@ class MaskPredict(OnePass):
 
     def start_candidates(self, network: Parallel, source: Tensor, decode: LengthDecode) -> State:
         state = self.start(network, source, decode)
-        return with_chances(network, Memory(state["states"], state["real"]), state)
+        return with_chances(network, memory_of(state), state)
 
     def step(
         self, network: Parallel, state: State, decode: MaskPredictDecode, horizon: int
@@ -61,7 +60,7 @@ class MaskPredict(OnePass):
 
     def read(self, network: Parallel, state: State, decode: MaskPredictDecode) -> Tensor:
         """One pass over the drafts: [batch * K, width, dim]"""
-        memory = Memory(state["states"], state["real"])
+        memory = memory_of(state)
         return network.read(state["drafts"].flatten(0, 1), memory, unpack_keys("source", state))
 
     def revise(

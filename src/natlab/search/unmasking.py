@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from natlab.data.vocabulary import MASK
-from natlab.networks.base import State, unpack_keys
+from natlab.networks.base import State, memory_of, unpack_keys
 from natlab.networks.parallel import Parallel
 from natlab.ops.select import lowest
-from natlab.parts.transformer import Memory
 from natlab.search.mask_predict import MaskPredict, MaskPredictDecode
 
 
@@ -35,7 +34,7 @@ class Unmask(MaskPredict):
 
     def read(self, network: Any, state: State, decode: MaskPredictDecode) -> Tensor:
         step = still_masked(network.options.steps, state["iteration"][None] - 1, decode)
-        rows, memory = state["drafts"].flatten(0, 1), Memory(state["states"], state["real"])
+        rows, memory = state["drafts"].flatten(0, 1), memory_of(state)
         return network.read_at(step.clamp_min(1), rows, memory, unpack_keys("source", state))
 
     def revise(self, network: Parallel, state: State, hidden: Tensor, decode: Any) -> State:
