@@ -49,7 +49,7 @@ class Share(NamedTuple):
         )
 
 
-class _Part(Batch):
+class _SomeRows(Batch):
     """Some rows of a batch. Its means divide by the number of tokens that the whole batch scores,
     which for glancing or masking only a pass over every part can tell."""
 
@@ -170,7 +170,7 @@ class Gradients:
         if weights is None:
             batch = Batch(*fields)
         else:
-            batch = _Part(*fields)
+            batch = _SomeRows(*fields)
             batch.weights, batch.counts = iter(weights), counts
         return model.loss(batch), counts
 

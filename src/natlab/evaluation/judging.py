@@ -9,7 +9,7 @@ from natlab.evaluation.cache import Segment
 from natlab.evaluation.measure import Measured
 
 # A score for each segment, or None where it has none, and a signature.
-Scorer = Callable[[list[Segment]], tuple[Sequence[float | None], str]]
+SegmentScorer = Callable[[list[Segment]], tuple[Sequence[float | None], str]]
 
 
 def segments_of(test: TextSet, lines: Sequence[str], use_reference: bool) -> list[list[Segment]]:
@@ -28,7 +28,9 @@ def segments_of(test: TextSet, lines: Sequence[str], use_reference: bool) -> lis
 
 
 def judge_all(
-    outputs: Sequence[tuple[TextSet, Sequence[str]]], judge: Scorer, use_reference: bool = True
+    outputs: Sequence[tuple[TextSet, Sequence[str]]],
+    judge: SegmentScorer,
+    use_reference: bool = True,
 ) -> list[Measured]:
     """Each output's scores: a line's is the mean over its references. The judge is called once,
     so that a model loads once and equal sentences are judged once."""

@@ -8,7 +8,7 @@ import torch
 from natlab.methods.at import At
 from natlab.methods.base import Blueprint, Method, check_as_parent
 from natlab.networks.headed import Headed, HeadOptions
-from natlab.objectives.drafts import DraftChains
+from natlab.objectives.draft_chains import DraftChains
 from natlab.search.self_draft import SelfDraft
 
 

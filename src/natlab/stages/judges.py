@@ -8,7 +8,7 @@ from pathlib import Path
 from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
 from natlab.evaluation.gemba import GembaOptions, gemba_scores
-from natlab.evaluation.judging import Scorer, judge_all
+from natlab.evaluation.judging import SegmentScorer, judge_all
 from natlab.evaluation.measure import save_measures
 from natlab.evaluation.neural import NeuralOptions, neural_scores
 from natlab.stages.base import Incidental, Job, OfSystem, Output
@@ -23,7 +23,7 @@ class Judge(Job):
     cache: Incidental[Path]
     result: Output
 
-    def save_scores(self, judge: Scorer, use_reference: bool = True) -> None:
+    def save_scores(self, judge: SegmentScorer, use_reference: bool = True) -> None:
         loaded = {name: TextSet.load(folder) for name, folder in self.tests.items()}
         outputs = [(loaded[test], list(read_lines(text))) for _, test, text in self.texts]
         keys = [(system, test, self.rule) for system, test, _ in self.texts]

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from platformdirs import user_cache_path
 
 from natlab.engine.bound import BoundSearch
-from natlab.engine.compiled.graphs import Graphs, NotExportable
+from natlab.engine.compiled.graphs import NotExportable, OnnxGraphs
 from natlab.engine.compiled.process import export_apart, export_to
 from natlab.files import copy, digest, fingerprint, read_json
 from natlab.methods.base import Blueprint
@@ -51,7 +51,7 @@ def is_cached(search: BoundSearch) -> bool:
     return _folder(search).exists()
 
 
-def graphs_of(search: BoundSearch, apart: bool = False) -> Graphs:
+def graphs_of(search: BoundSearch, apart: bool = False) -> OnnxGraphs:
     """Export unless it has been done. A refusal is kept too, as finding it takes as long.
 
     `apart` exports in another process, for a caller whose own must be left alone."""
@@ -68,10 +68,10 @@ def graphs_of(search: BoundSearch, apart: bool = False) -> Graphs:
         return _read(fresh)
 
 
-def _read(folder: Path) -> Graphs:
+def _read(folder: Path) -> OnnxGraphs:
     facts, files = read_json(folder / "facts.json"), sorted(folder.glob("*.onnx"))
     if facts["digest"] != digest(*files):
         raise ValueError("damaged")
     if "refusal" in facts:
         raise NotExportable(facts["refusal"])
-    return Graphs(list(map(onnx.load, files)), tuple(facts["widest"]))
+    return OnnxGraphs(list(map(onnx.load, files)), tuple(facts["widest"]))

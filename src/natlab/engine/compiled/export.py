@@ -12,7 +12,7 @@ from torch.export import Dim
 
 from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.examples import Example, made_up, search_whole, widest
-from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, WEIGHT, Graphs, NotExportable
+from natlab.engine.compiled.graphs import GIVEN, HORIZON, NEXT, WEIGHT, NotExportable, OnnxGraphs
 from natlab.engine.compiled.operators import OPERATORS
 from natlab.engine.compiled.session import Sessions
 from natlab.engine.compiled.tracing import cause_of, quietly, tracing
@@ -48,7 +48,7 @@ class _Call(nn.Module):
 
 
 @torch.no_grad()
-def export_search(search: BoundSearch) -> Graphs:
+def export_search(search: BoundSearch) -> OnnxGraphs:
     # They differ in both sizes, and no size of theirs is likely to equal another by chance.
     long, short = Example(search, 3, 19), Example(search, 2, 7)
     try:
@@ -56,7 +56,7 @@ def export_search(search: BoundSearch) -> Graphs:
             models = [_export(search, {"source": long.source}, {"source": short.source}, None)]
             if "done" in long.state:
                 models.append(_export(search, long.state, short.state, 5))
-        graphs = Graphs(models, widest(long, short))
+        graphs = OnnxGraphs(models, widest(long, short))
         _check(search, Sessions(graphs, search, int8=False))
     except (MemoryError, OSError, ImportError):  # these say nothing about the method
         raise

@@ -15,6 +15,6 @@ class NotExportable(Exception):
     """The message says what in the method stands in the way."""
 
 
-class Graphs(NamedTuple):
+class OnnxGraphs(NamedTuple):
     models: "list[ModelProto]"  # `start`, then `step` if the search has steps; without weights
     widest: tuple[float, float]  # numbers in the largest product: a sentence, and a source token

@@ -8,7 +8,7 @@ import onnxruntime
 import torch
 
 from natlab.engine.bound import BoundSearch
-from natlab.engine.compiled.graphs import GIVEN, HORIZON, LARGE, NEXT, Graphs, NotExportable
+from natlab.engine.compiled.graphs import GIVEN, HORIZON, LARGE, NEXT, NotExportable, OnnxGraphs
 from natlab.engine.compiled.weights import with_weights
 from natlab.methods.base import State
 
@@ -79,7 +79,7 @@ class _Stepper:
 class Sessions:
     """`start` and `step`, as `BoundSearch` has them. A state holds until the next step but one."""
 
-    def __init__(self, graphs: Graphs, search: BoundSearch, int8: bool) -> None:
+    def __init__(self, graphs: OnnxGraphs, search: BoundSearch, int8: bool) -> None:
         self.graphs, self.search, self.int8 = graphs, search, int8
         self.threads = torch.get_num_threads()
         self.outputs = [value.name for value in graphs.models[0].graph.output]
