@@ -21,8 +21,8 @@ from natlab.methods.base import Blueprint
 from natlab.user_code import OWN
 
 # Taken now, while the files are still those that were imported.
-FILES = ("engine/bound.py", "engine/compiled", "methods", "networks", "ops", "parts", "search")
-CODE = digest(*(Path(__file__).parents[2] / name for name in FILES))
+FOLDERS = ("engine/compiled", "methods", "networks", "objectives", "ops", "parts", "search")
+CODE = digest(*(Path(__file__).parents[2] / name for name in ("engine/bound.py", *FOLDERS)))
 LIBRARIES = list(map(version, ("torch", "onnx", "onnxscript", "onnxruntime")))
 
 
