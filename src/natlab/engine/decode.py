@@ -31,10 +31,15 @@ class Output:
     candidates: Sequence[Candidate] = ()  # only where they were asked for
 
 
+def batch_rows(batch_size: int, width: int) -> int:
+    """How many sentences of this width go into one batch."""
+    return max(batch_size * USUAL_LENGTH // max(width, USUAL_LENGTH), 1)
+
+
 def framed(rows: Sequence[Sequence[int]]) -> np.ndarray:  # [batch, time] with BOS, EOS and PAD
     ids = np.full((len(rows), max(map(len, rows)) + 2), PAD)
-    for framed, row in zip(ids, rows, strict=True):
-        framed[: len(row) + 2] = [BOS, *row, EOS]
+    for padded, row in zip(ids, rows, strict=True):
+        padded[: len(row) + 2] = [BOS, *row, EOS]
     return ids
 
 
@@ -91,7 +96,7 @@ class Searcher:
     def _most_rows(self, width: int) -> int:
         if self.runtime.graphs:  # so that the full batches of one bucket have one shape
             width = to_bucket(np.full((1, width), PAD), 1).shape[1]
-        return max(min(self.batch_size, self.batch_size * USUAL_LENGTH // width), 1)
+        return batch_rows(self.batch_size, width)
 
     def _rows_for(self, count: int) -> int:
         return bucket(count, 1) if self.runtime.graphs else count

@@ -9,7 +9,7 @@ from torch import Tensor
 from natlab.data.vocabulary import FIRST_WORD
 from natlab.engine.batching import to_device
 from natlab.engine.bound import BoundSearch
-from natlab.engine.decode import USUAL_LENGTH, Output, Searcher, framed
+from natlab.engine.decode import Output, Searcher, batch_rows, framed
 from natlab.engine.device import Runtime
 from natlab.engine.route import Route
 from natlab.engine.translator import Sources
@@ -52,8 +52,7 @@ def forced_scores(searcher: Searcher, sources: Sources, targets: Sources) -> lis
     order = sorted(range(len(widths)), key=lambda index: -widths[index])
     scores: dict[int, float] = {}
     while (done := len(scores)) < len(order):
-        rows = searcher.batch_size * USUAL_LENGTH // max(widths[order[done]], USUAL_LENGTH)
-        batch = order[done : done + max(rows, 1)]
+        batch = order[done : done + batch_rows(searcher.batch_size, widths[order[done]])]
         sides = (framed([side[index] for index in batch]) for side in (sources, targets))
         found = searcher.model.log_probability(
             *(to_device(s, searcher.runtime.device) for s in sides)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from natlab.data.codec import Side
-from natlab.engine.decode import USUAL_LENGTH
+from natlab.engine.decode import batch_rows
 from natlab.engine.device import Runtime
 from natlab.engine.options import InferenceOptions
 from natlab.engine.translator import Sources, Translation, Translator
@@ -137,8 +137,7 @@ class PretrainedTranslator(Translator):
         order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
         outputs: dict[int, list[list[int]]] = {}
         while (done := len(outputs)) < len(order):
-            width = max(len(sources[order[done]]), USUAL_LENGTH)
-            batch = order[done : done + max(self.batch_size * USUAL_LENGTH // width, 1)]
+            batch = order[done : done + batch_rows(self.batch_size, len(sources[order[done]]))]
             with suppress(torch.OutOfMemoryError):
                 rows = iter(self._generate([sources[n] for n in batch], count))
                 outputs |= {index: list(islice(rows, count)) for index in batch}
