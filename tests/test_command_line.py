@@ -3,6 +3,7 @@
 import io
 import os
 import socket
+import subprocess
 import sys
 from contextlib import redirect_stderr
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 import snakemake.cli  # noqa: F401  another user may not be able to read it
 from capped import capped
+from studies import BIN
 
 from natlab import cli
 from natlab.config import load_study
@@ -129,3 +131,11 @@ def test_a_study_named_like_a_number_keeps_its_folder():
     run.lock.release()
     with pytest.raises(UserError, match=r"results/1\.10 holds the results of first\.yaml"):
         check_owner(second, load_study(second))
+
+
+def test_a_logged_warning_does_not_make_snakemake_say_everything_twice():
+    metric = ["import logging", "logging.warning('Mind.')", "def score(translation): return 1"]
+    write_lines(Path("loud.py"), metric)
+    command = [BIN / "natlab", "run", "s.yaml", "-n", "--config", "metrics=[loud.py]"]
+    output = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    assert "natlab: Mind." in output and output.count("Building DAG") == 1, output

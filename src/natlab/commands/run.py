@@ -16,7 +16,7 @@ from natlab.files import check_writable
 
 CHATTER = re.compile(  # what Snakemake says in every run
     r"Select jobs|Execute \d+ jobs|Using shell|Assuming unrestricted|Building DAG|Complete log"
-    r"|Elapsed time"
+    r"|Elapsed time|Rules claiming"
 )
 
 

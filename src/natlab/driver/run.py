@@ -67,6 +67,9 @@ class Run:
     def __init__(self, files: Sequence[Path], overrides: Mapping[str, Any], role: Role) -> None:
         """It reads the user's file alone, not merged into the default study. Downloads happen here,
         on the machine that has the network, so that to the jobs they are files like any other."""
+        logging.basicConfig(format="natlab: %(message)s")
+        # Snakemake prints its own messages, and would do so again through that handler.
+        logging.getLogger("snakemake.logging").propagate = False
         self.file, self.overrides, self.role = _study_file(files), dict(overrides), role
         with _stopping_on_error():
             if role == "job":

@@ -13,7 +13,7 @@ def closing_text(results: Results) -> str:
         lines = [f"Output health (all in {results.layout.table('health')})"]
         for _, rows in groupby(found, key=lambda row: row["check"]):
             worst, *others = rows
-            more = f" (and {len(others)} more files)" if others else ""
+            more = f" (and {len(others)} more file{'s' * (len(others) > 1)})" if others else ""
             lines.append(f"  {worst['system']} on {worst['test']}: {finding(worst).text}{more}")
         paragraphs.append("\n".join(lines))
     return "\n\n".join(paragraphs)
