@@ -54,7 +54,7 @@ def test_weights_that_are_not_finite_never_replace_good_ones(tmp_path):
     with pytest.raises(UserError, match="diverged by update 3"):
         poisoned.run()
     tensors, progress = Checkpoints(tmp_path).load()
-    assert progress.update == 2 and tensors["weights"].isfinite().all()
+    assert progress.update == 2 and all(t.isfinite().all() for t in tensors.values())
 
 
 DAMAGE = {

@@ -29,8 +29,8 @@ def timed(tmp_path, codec, monkeypatch):
     search, clock = Searcher._search, [0]
 
     def run(name, cost, anchor="at", decode=None, lines=4, precision="fp32"):
-        def costly(searcher, ids):
-            found = list(search(searcher, ids))  # results come at the end
+        def costly(searcher, ids, drafts):
+            found = list(search(searcher, ids, drafts))  # results come at the end
             assert all(type(token) is int for _, output in found for token in output.ids)
             assert not any(output.details for _, output in found)
             clock[0] += cost(searcher, ids, clock[0])

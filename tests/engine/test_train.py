@@ -80,7 +80,7 @@ def test_divergence_stops_soon_and_saves_nothing_broken(tmp_path, rate):
     with pytest.raises(UserError, match=r"diverged by update \d\d?: .* Lower training\.lr"):
         noisy(tmp_path, lr=rate, updates=1000, checkpoint_seconds=0).run()
     for file in tmp_path.glob("*.safetensors"):
-        assert load_file(file)["weights"].isfinite().all()
+        assert all(t.isfinite().all() for k, t in load_file(file).items() if "weights" in k)
 
 
 def test_a_lone_overflow_is_skipped_and_counted(tmp_path):
