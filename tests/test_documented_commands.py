@@ -14,6 +14,7 @@ EXAMPLES = {
     "CONFIG": "config/default.yaml",
     "CONFIG=F": "CONFIG=config/default.yaml",
     "mine.yaml": "config/default.yaml",
+    "en-de.yaml": "config/default.yaml",
     "N": "1",
 }
 LEFT_OUT = {  # what a command needs, where prose only names it
