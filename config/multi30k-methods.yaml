@@ -19,6 +19,7 @@ systems:
   # One pass.
   nat: {method: nat}
   nat-kd: {method: nat, distil_from: at}
+  nat-kd-merged: {weights_from: nat-kd, decode: {length_beam: 1, merge_repeats: true}}  # as ARF decodes
   fertility-kd: {method: fertility, distil_from: at}
   glat-kd: {method: glat, distil_from: at}
   nat-dslp-kd: {method: nat, distil_from: at, options: {dslp: true}}
@@ -34,7 +35,7 @@ systems:
   iterative-kd: {method: iterative, distil_from: at, options: {passes: 2, sampled: false}}
   levenshtein-kd:
     {method: levenshtein, distil_from: at, options: {length_weight: 0.1}, tune: {eos_penalty: [0, 1, 2]}}
-  insertion-kd: {method: insertion, distil_from: at, tune: {eos_penalty: [0, 1, 2]}}
+  insertion-kd: {method: insertion, distil_from: at, tune: {eos_penalty: [1, 2, 3, 4]}}
   blocks-kd: {method: blocks, distil_from: at}
   # Fine-tuned for 100 more updates. Each `-more` is its parent, tuned as long on its own loss.
   cmlm-kd-more:
@@ -42,7 +43,7 @@ systems:
     distil_from: at
     parents: {init: cmlm-kd}
     training: &more {updates: 100, batch_tokens: 2048, lr: 1e-3, warmup: 10, validate_every: 50}
-    decode: {iterations: 1}
+    decode: {iterations: 1}  # one pass, as OaXE and MgMO
   oaxe-kd: {method: oaxe, distil_from: at, parents: {init: cmlm-kd}, training: *more}
   mgmo-kd:
     method: mgmo
@@ -64,3 +65,10 @@ systems:
   dat-kd-rerank: {method: rerank, parents: {draft: dat-kd, judge: at}, decode: {beam: 20}}
   verify-ctc: {method: verify, parents: {draft: ctc-kd, judge: at}}
   heads: {method: heads, parents: {judge: at}, distil_from: at-greedy, options: {pieces: 1024, ffn: 256}}
+compare:
+  - [oaxe-kd, cmlm-kd-more]
+  - [mgmo-kd, cmlm-kd-more]
+  - [nmla-kd, ctc-kd-more]
+  - [cmlmc-kd, cmlm-kd]
+  - [dat-star-kd, dat-kd]
+  - [arf-kd, nat-kd-merged]
