@@ -2,11 +2,12 @@
 
 import random
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from natlab.publish import labels
+from natlab.publish import labels, overview
 from natlab.publish.canvas import LINE
 from natlab.publish.plots import OF_SYSTEM, Plotter, colour
 from natlab.publish.tradeoff import front
@@ -60,6 +61,16 @@ def test_stacked_names_keep_their_order_and_their_distance():
     assert labels.stacked([50, 10], 0, 100) == [50, 10]
 
 
+@pytest.mark.parametrize("method", ["at", "arf"])
+def test_only_a_study_with_arf_plots_the_targets_shorter_than_k(method):
+    row = {"corpus": "train", "pieces": 3, "sentences": 5, "share_shorter": 0.0}
+    results = SimpleNamespace(
+        journals={}, systems={"one": {"method": method}}, table=lambda name, side: [row]
+    )
+    titles = [plot.title for plot in overview._data(results, Plotter(["one"]))]
+    assert titles == ["Target lengths", *["Targets shorter than k"] * (method == "arf")]
+
+
 def test_validation_is_plotted_against_time_where_all_of_it_was_recorded():
     def journal(*seconds):
         return [
@@ -76,3 +87,23 @@ def test_validation_is_plotted_against_time_where_all_of_it_was_recorded():
     assert "old and resumed" in by_time.note and len(by_update.figure.axes[0].lines) == 3
     (alone,) = validation_plots({"old": journals["old"]}, Plotter(["old"]))
     assert alone.figure.axes[0].lines[0].get_xydata().tolist() == [[10, 1], [20, 2]]
+
+
+@pytest.mark.parametrize(
+    "devices, label, seconds",
+    [
+        (["cpu (x86_64, 1 threads)"] * 2, "CPU seconds", 30),
+        (["cpu (x86_64, 1 threads)", "NVIDIA H100"], "seconds", 90),
+        (["2 x cpu (x86_64, 1 threads)"], "seconds", 90),
+    ],
+)
+def test_the_time_is_the_cpus_own_where_every_training_ran_on_one(devices, label, seconds):
+    def journal(*devices):
+        begun = [{"event": "resumed", "update": 0, "device": device} for device in devices]
+        spent = {"seconds": 90, "cpu_seconds": 30}
+        return [*begun, {"event": "validation", "update": 10, "bleu": 1, **spent}]
+
+    journals = {"one": journal("cpu (x86_64, 4 threads)"), "other": journal(*devices)}
+    figure = next(validation_plots(journals, Plotter(list(journals)))).figure
+    assert [line.get_xydata().tolist() for line in figure.axes[0].lines] == [[[seconds, 1]]] * 2
+    assert f"Training time, {label}" in [text.get_text() for text in figure.texts]

@@ -71,7 +71,7 @@ class Threads(Team):
 def test_a_team_gives_the_gradient_of_one_process(name, tmp_path):
     """Of five batches, three are dealt and two are cut. One process has no row of the last, and
     another has too little memory."""
-    plan, pairs = tiny.blueprint(name, {"dropout": 0.2}), tiny.pairs(40)
+    plan, pairs = tiny.blueprint(name, {"dropout": 0.2}, modern=True), tiny.pairs(40)
     groups = pairs[:6], pairs[6:12], pairs[12:20], pairs[20:38], pairs[38:]
     batches = [(b.source.numpy(), b.target.numpy()) for b in map(tiny.batch, groups)]
     alone, *team = (tiny.trainer(tmp_path, plan, pairs) for _ in range(4))

@@ -14,6 +14,7 @@ from natlab.engine.journal import read_journal, select
 from natlab.engine.optimiser import BESIDE_MUON, EMA_POWER, Optimiser
 from natlab.engine.options import TrainingOptions
 from natlab.engine.tensors import load_tensors, save_tensors
+from natlab.methods.nat import Nat
 from natlab.ops.rotary import BASE, rotation
 from natlab.parts.attention import HeadProjection
 from natlab.parts.copy import stretched
@@ -140,6 +141,19 @@ def test_a_checkpoint_of_format_1_resumes_exactly(tmp_path):
         flat = {kind: old.optimiser.groups.joined(kind, tensors) for kind in kinds}
         save_tensors(path, flat, facts and json.dumps(json.loads(facts) | {"format": 1}))
     assert tiny.same_weights(classic(tmp_path / "old", 20).run(), classic(tmp_path, 20).run())
+
+
+def test_a_loss_that_a_method_takes_from_a_mixin_is_told_the_progress(tmp_path):
+    class Annealed:
+        def loss(self, batch):
+            return {"loss": super().loss(batch)["loss"] * (2 - batch.progress)}
+
+    class Own(Annealed, Nat):
+        pass
+
+    one = tiny.trainer(tmp_path, replace(tiny.blueprint("nat"), method=Own), PAIRS)
+    one.update()
+    assert one.recent[0]["loss"].isfinite() and not tiny.model("nat").follows_schedule
 
 
 def test_the_rate_holds_and_then_falls():

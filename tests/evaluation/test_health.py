@@ -1,6 +1,7 @@
 import random
 import re
 from collections import defaultdict
+from types import SimpleNamespace
 from unicodedata import normalize
 
 import pytest
@@ -11,6 +12,7 @@ from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
 from natlab.data.synthetic import generate
 from natlab.evaluation.health import OutputCheck, check_together
+from natlab.publish.faults import faults
 
 
 def check(text, source="de", target="en"):
@@ -23,6 +25,18 @@ def read(path):
 
 def counts(findings):
     return {finding.check: finding.count for finding in findings if finding.count}
+
+
+def test_the_file_that_is_furthest_off_comes_first():
+    references, rows = ["a" * 100] * 4, []
+    for size in (77, 0, 200, 55, 125):
+        found = check(TextSet(["b"] * 4, [references]))(["a" * size] * 4)
+        rows += [{"system": size, "lines": 4, **f._asdict()} for f in found]
+    rows = [row for row in rows if row["check"] == "length_ratio"]
+    for system, count, lines in [("large", 30, 3000), ("small", 20, 100)]:
+        rows.append({"system": system, "check": "empty", "count": count, "lines": lines})
+    ranked = faults(SimpleNamespace(table=lambda name: rows))
+    assert [row["system"] for row in ranked] == ["small", "large", 0, 200, 55, 77, 125]
 
 
 def test_health_blames_only_what_the_system_did():

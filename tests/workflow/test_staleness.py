@@ -19,8 +19,13 @@ from natlab.files import read_json, write_lines
 from natlab.last_run import LastRun
 from natlab.ledger import LARGE, content
 from natlab.methods.nat import Nat
+from natlab.networks.frames import Frames
+from natlab.networks.parallel import Parallel
+from natlab.objectives.filling import FillAll, FillSome
 from natlab.parts.options import ModelOptions
 from natlab.publish import connection
+from natlab.search.mask_predict import MaskPredict
+from natlab.search.one_pass import OnePass
 from natlab.stages.watcher import Watcher
 from natlab.tables import read_table
 
@@ -154,6 +159,19 @@ def test_a_fix_to_one_method_redoes_it_and_its_subclasses_alone(study, monkeypat
     assert redone == {"translate/kd/test", "translate/own/test"}
     monkeypatch.setattr(Nat, "revision", 2, raising=False)
     assert said(study) == dict.fromkeys(["kd", "own"], "its method's code changed")
+
+
+def test_a_fix_to_one_component_redoes_the_methods_that_use_it_alone(study, monkeypatch):
+    for unused in (MaskPredict, FillSome, Frames):
+        monkeypatch.setattr(unused, "revision", 2, raising=False)
+    assert made(study).ran == []
+    monkeypatch.setattr(OnePass, "revision", 2, raising=False)
+    redone = {job for job in made(study).ran if job.startswith(("train", "translate"))}
+    assert redone == {"translate/kd/test", "translate/own/test"}
+    for used in (FillAll, Parallel):
+        with monkeypatch.context() as patch:
+            patch.setattr(used, "revision", 2, raising=False)
+            assert said(study) == dict.fromkeys(["kd", "own"], "its method's code changed")
 
 
 def test_a_helper_counts_and_travels_and_a_comment_does_neither(study, tmp_path):

@@ -80,6 +80,14 @@ def test_status_says_what_an_edit_has_put_out_of_date(study):
     }
 
 
+@pytest.mark.slow
+def test_status_names_a_newly_tuned_teacher_once(study):
+    study["speed"] = {"sentences": 2}  # each system is timed in turn with the baseline
+    made(study)
+    study["systems"]["at"]["tune"] = {"training.lr": [0.03, 0.01]}
+    assert status(study)["kd"] == "out of date it depends on which trial of at wins"
+
+
 def test_status_before_the_first_run_makes_no_folder(study):
     shutil.rmtree("results")
     assert set(status().values()) == {"waiting for the next run"} and not Path("results").exists()

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from natlab.config import Plan, Study, load_study
-from natlab.driver.announce import UNSURE, Reasons, first_few
+from natlab.driver.announce import DEPENDS, ON_WINNER, UNSURE, Reasons, first_few
 from natlab.driver.catch_up import left_after_catching_up
 from natlab.driver.changes import own_changes
 from natlab.driver.forecast import Forecast
@@ -27,6 +27,11 @@ State = tuple[str, str]  # one of the five words below, and what more there is t
 DONE, RUNNING, FAILED, STALE, WAITING = "done", "running", "failed", "out of date", "waiting"
 REST = "(study)"  # the row of the jobs that are no system's; a system cannot have this name
 STOPPED = "Stopped"  # begins the error of a training that saved itself at a signal
+
+
+def _is_implied(change: str, changes: list[str]) -> bool:
+    """To depend on which of a system's trials wins is to depend on that system."""
+    return ON_WINNER.format(change.removeprefix(DEPENDS.format(""))) in changes
 
 
 class Standing:
@@ -63,7 +68,7 @@ class Standing:
         if unfinished and is_locked(self.layout.system(owner).journal.resolve().with_name(LOCK)):
             return RUNNING, progress_line("training", events, columns=72) or "training"
         if changes := [change for job in jobs for change in self.unmade[job]]:
-            return STALE, first_few(changes, "; ")
+            return STALE, first_few((c for c in changes if not _is_implied(c, changes)), "; ")
         for log in map(self.layout.log, filter(self._has_failed, jobs)):
             return FAILED, f"{self.errors[log]} Log: {log}"
         if started := list(filter(self._is_running, jobs)):
@@ -115,7 +120,7 @@ def _changes(task: Task, why: Reasons) -> list[str]:
     stale = (other for other in forecast.before(task) if not forecast.ledger.is_current(other.step))
     causes = [other.wildcards.get("system", other.step.name) for other in stale]
     found = own_changes(forecast, task) or [f"{task.step.name} must run again"] * (not causes)
-    return found + [f"it depends on {cause}" for cause in causes if cause != system]
+    return found + [DEPENDS.format(cause) for cause in causes if cause != system]
 
 
 def _at_rest(study: Study, last: LastRun) -> Standing:

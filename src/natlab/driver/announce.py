@@ -17,6 +17,7 @@ from natlab.stages.trials import Choose
 UNSURE = "unsure"  # the store has the weights, unless the data has changed in a way not recorded
 HASHES = {"train": "the training data", "valid": "the validation set", "bpe": "the vocabulary"}
 AGAIN = "started again, as the store has no checkpoint of it"
+DEPENDS, ON_WINNER = "it depends on {}", "it depends on which trial of {} wins"
 DATA_SETTINGS = ("preset", "source", "target", "bpe")
 SHOWN = 3  # reasons or jobs in one line
 
@@ -95,13 +96,13 @@ class Reasons:
             if isinstance(maker.job, Choose):
                 open_race = self._upstream(maker) != [UNSURE] or self._has_other_trials(maker)
                 name = maker.wildcards["system"]
-                reasons.append(f"it depends on which trial of {name} wins" if open_race else UNSURE)
+                reasons.append(ON_WINNER.format(name) if open_race else UNSURE)
             elif not isinstance(maker.job, Train):
                 reasons += self(maker)
             elif self(maker) in ([], [UNSURE]):
                 reasons.append(UNSURE)
             else:
-                reasons.append(f"it depends on {maker.wildcards['system']}")
+                reasons.append(DEPENDS.format(maker.wildcards["system"]))
         return list(dict.fromkeys(reasons))
 
     def _has_other_trials(self, task: Task) -> bool:

@@ -125,7 +125,9 @@ class Method(Network):
 
     @property
     def follows_schedule(self) -> bool:
-        return self._objective.scheduled(self) if self.scheduled is None else self.scheduled
+        if self.scheduled is not None:
+            return self.scheduled
+        return type(self).loss is not Method.loss or self._objective.scheduled(self)
 
     @property
     def loss_is_capturable(self) -> bool:

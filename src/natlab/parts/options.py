@@ -57,7 +57,10 @@ class ModelOptions:
                 f"dim ({self.dim}) must be even and a multiple of heads ({self.heads})"
             )
         if self.positions == "rotary" and self.dim // self.heads % 2:
-            raise ValueError("rotary positions need dim / heads to be even")
+            raise ValueError(
+                f"rotary positions need dim / heads to be even, and it is {self.dim // self.heads}. "
+                "Change one of the two, or set positions to sinusoidal"
+            )
         below_one(self, "dropout")
         between(self, max_length=(4, 4096))
         for name in FITTED:

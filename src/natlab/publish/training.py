@@ -31,15 +31,24 @@ def _curves(journals: Journals, kind: str, x: str, y: str) -> Lines:
     return {name: [(event[x], event[y]) for event in events] for name, events in whole.items()}
 
 
+def _on_one_cpu(events: list[Event]) -> bool:
+    """Throughout. Of several processes, as in "2 x cpu", only the first records its time."""
+    devices = [event["device"] for event in events if "device" in event]
+    return bool(devices) and all(device.startswith("cpu") for device in devices)
+
+
 def validation_plots(journals: Journals, plotter: Plotter) -> Blocks:
     by_update = _curves(journals, "validation", "update", "bleu")
     if by_time := _curves(journals, "validation", "seconds", "bleu"):
+        # By the wall clock, trainings that shared a core would look slower than they are.
+        if on_cpu := all(_on_one_cpu(journals[name]) for name in by_time):
+            by_time = _curves(journals, "validation", "cpu_seconds", "bleu")
         unit, size = unit_of(max(points[-1][0] for points in by_time.values()))
         lines = {name: [(x / size, y) for x, y in points] for name, points in by_time.items()}
         note = "The time leaves out validation, and the training of a system's teacher and parents."
         if untimed := [name for name in by_update if name not in by_time]:
             note += f" No time was recorded for {linked(*listing(untimed)).text}."
-        figure = plotter.lines(lines, f"Training time, {unit}", QUICK)
+        figure = plotter.lines(lines, f"Training time, {'CPU ' * on_cpu}{unit}", QUICK)
         yield Plot(f"{QUICK} against training time", figure, note=note)
     if by_update:
         yield Plot(QUICK, plotter.lines(by_update, "Update", QUICK))
