@@ -58,7 +58,7 @@ class ModelOptions:
             )
         if self.positions == "rotary" and self.dim // self.heads % 2:
             raise ValueError(
-                f"rotary positions need dim / heads to be even, and it is {self.dim // self.heads}. "
+                f"rotary positions need an even dim / heads, and it is {self.dim // self.heads}. "
                 "Change one of the two, or set positions to sinusoidal"
             )
         below_one(self, "dropout")
