@@ -1,4 +1,4 @@
-# Every method on Multi30k De-En, raw and distilled, at GPU size.
+# Every method on Multi30k De-En at one budget. It needs a GPU.
 name: multi30k
 source: de
 target: en
@@ -7,58 +7,66 @@ valid: {download: multi30k-de-en/valid}
 tests:
   test2016: {download: multi30k-de-en/test2016}
 bpe: {merges: 8000}
-model: {encoder_layers: 4, decoder_layers: 4, dim: 256, ffn: 1024, heads: 4, dropout: 0.3}
-training: {updates: 4000, batch_tokens: 8192}
-jobs_per_gpu: 4  # on a card of 40 GB or more; two on 24 GB, and one on 16
+shards: 1
+model: {encoder_layers: 4, decoder_layers: 4, dim: 256, ffn: 1024, heads: 4, dropout: 0.2}
+training: {updates: 1200, batch_tokens: 8192, validate_every: 300}
+jobs_per_gpu: 8  # at most; a smaller card takes fewer
+speed: {sentences: 64, runs: 3}
 systems:
   at: {method: at}
   at-greedy: {weights_from: at, decode: {beam: 1}, distil: {beam: 1}}
-  at-7-1: {method: at, model: {encoder_layers: 7, decoder_layers: 1}}
-  at-1: {method: at, model: {decoder_layers: 1}, decode: {beam: 1}}
-  nat: {method: nat}
-  glat: {method: glat}
-  ctc: {method: ctc}
-  dat: &dat
-    method: dat
-    options: {upsample: 6}
-    model: {dropout: 0.1}
-    training: {batch_tokens: 4096}
-  dat-viterbi: &viterbi
-    {weights_from: dat, decode: {search: joint_viterbi}, tune: {beta: [0.8, 1.0, 1.2, 1.5]}}
-  dat-star: {<<: *dat, method: dat_star}
-  cmlm: {method: cmlm}
-  mgmo: &mgmo
-    {method: mgmo, parents: {init: cmlm}, training: {updates: 2000, lr: 5e-5, schedule: linear}}
-  arf: {method: arf, parents: {prefix: at-1}, options: {k: 5}}
-
-  at-kd: {method: at, distil_from: at}
   at-1-kd: {method: at, distil_from: at, model: {decoder_layers: 1}, decode: {beam: 1}}
+  # One pass.
+  nat: {method: nat}
   nat-kd: {method: nat, distil_from: at}
   nat-kd-merged: {weights_from: nat-kd, decode: {length_beam: 1, merge_repeats: true}}  # as ARF decodes
+  fertility-kd: {method: fertility, distil_from: at}
   glat-kd: {method: glat, distil_from: at}
+  nat-dslp-kd: {method: nat, distil_from: at, options: {dslp: true}}
+  crf-kd: {method: crf, distil_from: at}
   ctc-kd: {method: ctc, distil_from: at}
-  dat-kd: {<<: *dat, distil_from: at}
-  dat-kd-viterbi: {<<: *viterbi, weights_from: dat-kd}
-  dat-star-kd: {<<: *dat, method: dat_star, distil_from: at}
-  cmlm-kd: {method: cmlm, distil_from: at}
-  mgmo-kd: {<<: *mgmo, distil_from: at, parents: {init: cmlm-kd}}
+  dat-kd: &dat {method: dat, distil_from: at, options: {upsample: 4}, model: {dropout: 0.1}}
+  dat-star-kd: {<<: *dat, method: dat_star}
   arf-kd: {method: arf, distil_from: at, parents: {prefix: at-1-kd}, options: {k: 5}}
-
-  dat-kd-no-repeats:
-    weights_from: dat-kd
-    decode: {search: beam, repeat_penalty: 2}
-    tune: {length_penalty: [1.1, 1.4]}
-  dat-kd-rerank:
-    {method: rerank, parents: {draft: dat-kd, judge: at}, tune: {length_penalty: [1.0, 1.5]}}
-  fa-dat-kd:
-    <<: *dat
-    method: fa_dat
+  # Several passes.
+  cmlm-kd: {method: cmlm, distil_from: at}
+  cmlmc-kd: {method: cmlmc, distil_from: at}
+  diffusion-kd: {method: diffusion, distil_from: at}
+  iterative-kd: {method: iterative, distil_from: at}
+  levenshtein-kd: {method: levenshtein, distil_from: at, tune: {eos_penalty: [0, 1, 2]}}
+  insertion-kd: {method: insertion, distil_from: at, tune: {eos_penalty: [0, 1, 2, 3]}}
+  blocks-kd: {method: blocks, distil_from: at}
+  # Fine-tuned for 200 more updates. Each `-more` is its parent, tuned as long on its own loss.
+  cmlm-kd-more:
+    method: cmlm
     distil_from: at
-    parents: {init: dat-kd}
-    training: {updates: 1000, warmup: 100}
-  dat-draft: {<<: *dat, distil_from: at-greedy}
-  verify: {method: verify, parents: {draft: dat-draft, judge: at}}
-  verify-relaxed: {weights_from: verify, decode: {top: 3}}
+    parents: {init: cmlm-kd}
+    training: &more {updates: 200, batch_tokens: 4096, lr: 5e-4, warmup: 20, validate_every: 100}
+    decode: {iterations: 1}  # one pass, as OaXE and MgMO
+  oaxe-kd: {method: oaxe, distil_from: at, parents: {init: cmlm-kd}, training: *more}
+  mgmo-kd:
+    method: mgmo
+    distil_from: at
+    parents: {init: cmlm-kd}
+    training: *more
+    options: {length_window: 2}
+  ctc-kd-more:
+    method: ctc
+    distil_from: at
+    parents: {init: ctc-kd}
+    training: *more
+    options: {glance_start: 0.1}
+  nmla-kd: {method: nmla, distil_from: at, parents: {init: ctc-kd}, training: *more}
+  fa-dat-kd: {<<: *dat, method: fa_dat, parents: {init: dat-kd}, training: *more}
+  # With the AT's help.
+  nat-kd-rerank: {method: rerank, parents: {draft: nat-kd, judge: at}}
+  dat-kd-rerank: {method: rerank, parents: {draft: dat-kd, judge: at}, decode: {beam: 20}}
+  verify-ctc: {method: verify, parents: {draft: ctc-kd, judge: at}}
+  heads: {method: heads, parents: {judge: at}, distil_from: at-greedy}
 compare:
-  [[nat-kd, nat], [fa-dat-kd, dat-kd], [dat-star-kd, dat-kd], [arf-kd, at-1-kd], [arf-kd, nat-kd-merged]]
-speed: {sentences: 256}
+  - [oaxe-kd, cmlm-kd-more]
+  - [mgmo-kd, cmlm-kd-more]
+  - [nmla-kd, ctc-kd-more]
+  - [cmlmc-kd, cmlm-kd]
+  - [dat-star-kd, dat-kd]
+  - [arf-kd, nat-kd-merged]

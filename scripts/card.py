@@ -39,8 +39,14 @@ PACKAGES = """annotated-types colorama filelock langcodes lxml platformdirs port
     pydantic_core regex sacrebleu tabulate typing-inspection typing_extensions"""
 # BLEU on test2016 at the study's size, from one run each of fairseq and DA-Transformer. fairseq's
 # NAT tried one length, where the study's tries five. These systems are trained first.
-PEERS = {"at": 41.3, "at-greedy": 40.6, "dat": 37.4, "dat-viterbi": 38.2, "cmlm": 35.4}
-PEERS |= {"dat-kd": 39.3, "dat-kd-viterbi": 39.8, "cmlm-kd": 37.9, "nat": 27.0, "nat-kd": 31.4}
+PEERS = {
+    "at": 41.3,
+    "at-greedy": 40.6,
+    "dat-kd": 39.3,
+    "cmlm-kd": 37.9,
+    "nat-kd": 31.4,
+    "nat": 27.0,
+}
 Jobs = list[tuple[str, Step]]  # each with its stage; a job comes after those that it reads from
 
 
@@ -125,8 +131,10 @@ def _prepare_study(args: argparse.Namespace, bundle: Path) -> None:
     from natlab.config import Plan, load_study
     from natlab.driver.settle import write_orders
     from natlab.jobs import Task, tasks_of
+    from natlab.stages.analyse import Significance
     from natlab.stages.evaluate import Score
     from natlab.stages.job import name_of
+    from natlab.stages.speed import SpeedTable
     from natlab.stages.train import Train
 
     study = load_study(args.study)
@@ -146,7 +154,8 @@ def _prepare_study(args: argparse.Namespace, bundle: Path) -> None:
     peers = PEERS if args.study == STUDY.resolve() else {}
     systems = dict.fromkeys(args.systems or [*peers, *study.systems])
     scores = [t for s in systems for t in tasks if isinstance(t.job, Score) and t.job.system == s]
-    for task in scores:
+    tables = [t for t in tasks if isinstance(t.job, Significance | SpeedTable) and not args.systems]
+    for task in scores + tables:
         need(task)
     write_orders(layout, on_node)
     home, node = (
@@ -228,11 +237,12 @@ def benchmark(args: argparse.Namespace) -> int:
 
 
 def study(args: argparse.Namespace) -> int:
-    """On the node: train, translate and score, into scores.tsv, trainings.tsv and study.zip."""
+    """On the node: train, translate, score and time, into scores.tsv, trainings.tsv and study.zip."""
     if not (args.bundle / "plan.json").exists():
         raise UserError(f"{args.bundle} is not there. Run `prepare` at home, and copy it here.")
     _use_packages(args.bundle)
     from natlab.stages.gpus import places_on, visible_cards
+    from natlab.stages.job import run_job
 
     plan = read_json(args.bundle / "plan.json")
     _copy(args.bundle / "results", args.work / "results")
@@ -241,18 +251,33 @@ def study(args: argparse.Namespace) -> int:
     jobs = [(stage, Step.from_json(step)) for stage, step in plan["jobs"]]
     each = places_on(cards, *plan["sharing"])
     place = plan["place"] | {"device": args.device, "cards": cards, "jobs_per_gpu": each}
-    failed, left = run_jobs(jobs, layout, place, each * max(len(cards), 1), args.deadline)
+    shared = [job for job in jobs if not job[0].startswith("speed.")]
+    failed, left = run_jobs(shared, layout, place, each * max(len(cards), 1), args.deadline)
 
     ledger = Ledger(layout, (step for _, step in jobs))
     scored = filter(ledger.has, map(Path, plan["scores"]))
     _table(args.out / "trainings.tsv", _trainings(layout))
     _table(args.out / "scores.tsv", _scores(scored, plan["peers"]))
-    kept = ["logs/**/*.log", "systems/*/*.json*", "systems/*/translations/*"]
-    with ZipFile(args.out / "study.zip", "w", ZIP_DEFLATED) as archive:
-        for file in sorted(file for pattern in kept for file in layout.root.glob(pattern)):
-            if file.exists():
-                archive.write(file)
+    _pack(layout, args.out)  # already now, in case a timing ends this process
+    # One process takes all the timings, as starting torch for each would take longer than they do.
+    for stage, step in (job for job in jobs if job not in shared and not ledger.is_current(job[1])):
+        if left or time.monotonic() > args.deadline:
+            left.append(step.name)
+        elif all(map(Path.exists, step.inputs)):
+            status = run_job(stage, str(layout.order(step.name)), json.dumps(place))
+            print("FAILED" if status else "done", step.name, flush=True)
+            failed += [step.name] * status
+    _pack(layout, args.out)
     return _ending(failed, left)
+
+
+def _pack(layout: Layout, out: Path) -> None:
+    kept = ["*.tsv", "logs/**/*.log", "systems/*/*.json*"]
+    kept += [f"systems/*/{name}/**/*" for name in ("translations", "details", "evaluations")]
+    with ZipFile(out / "study.zip", "w", ZIP_DEFLATED) as archive:
+        for file in sorted(file for pattern in kept for file in layout.root.glob(pattern)):
+            if file.is_file():
+                archive.write(file)
 
 
 def _use_packages(bundle: Path) -> None:
