@@ -237,7 +237,7 @@ def benchmark(args: argparse.Namespace) -> int:
 
 
 def study(args: argparse.Namespace) -> int:
-    """On the node: train, translate, score and time, into scores.tsv, trainings.tsv and study.zip."""
+    """On the node: train, score and time, into scores.tsv, trainings.tsv and study.zip."""
     if not (args.bundle / "plan.json").exists():
         raise UserError(f"{args.bundle} is not there. Run `prepare` at home, and copy it here.")
     _use_packages(args.bundle)

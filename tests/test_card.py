@@ -52,10 +52,11 @@ def loan(tmp_path):
     (news := tmp_path / "data/wmt-news-de-en").mkdir(parents=True)
     for language in ("de", "en"):
         (news / f"train.{language}.gz").write_bytes(gzip.compress(b"a b c d e f g h i j k\n" * 9))
-    (study := tmp_path / "study.yaml").write_text(json.dumps(STUDY))
 
-    def prepare(*systems):
-        words = ["--bundle", tmp_path / "home", "--study", study, "--systems", *systems]
+    def prepare(*systems, **changes):
+        (study := tmp_path / "study.yaml").write_text(json.dumps(STUDY | changes))
+        words = ["--bundle", tmp_path / "home", "--study", study]
+        words += ["--systems", *systems] if systems else []
         done = card("prepare", *words, env=os.environ | {"NATLAB_DATA": str(news.parent)})
         assert done.returncode == 0, done.stderr
         shutil.move(tmp_path / "home", tmp_path / "bundle")
@@ -95,6 +96,17 @@ def test_every_step_runs_on_a_bare_node(loan, tmp_path):
     lines = ZipFile(out / "study.zip").read("results/loan/systems/nat-kd/translations/test.txt")
     assert lines.count(b"\n") == 8
     assert "done " not in step("study").stdout and len(table(out / "scores.tsv")) == 4
+
+
+def test_a_whole_study_is_timed_and_tested_too(loan, tmp_path):
+    prepare, step = loan
+    systems = {name: STUDY["systems"][name] for name in ("at", "nat-kd")}
+    prepare(systems=systems, speed={"sentences": 2, "runs": 2})
+    done = step("study")
+    assert done.returncode == 0, done.stderr
+    archive = ZipFile(tmp_path / "out/study.zip")
+    for name in ("speed", "significance"):
+        assert b"nat-kd" in archive.read(f"results/loan/{name}.tsv")
 
 
 def test_a_step_that_runs_out_of_time_carries_on(loan, tmp_path):
