@@ -67,7 +67,8 @@ def loan(tmp_path):
 
     def step(name, *words, brought=True):
         places = ["--bundle", tmp_path / "bundle", "--work", tmp_path / "work"] * (name != "doctor")
-        env = bare_node(tmp_path, listed.replace("-", "_") * (brought and name == "study"))
+        names = listed.replace("-", "_") + " scipy"  # which timings need, and is too large to bring
+        env = bare_node(tmp_path, names * (brought and name == "study"))
         return card(name, tmp_path / "out", "--device", "cpu", *places, *words, env=env)
 
     return prepare, step
