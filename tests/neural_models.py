@@ -8,6 +8,7 @@ scores of the models' own libraries, times 100.
 """
 
 import json
+import runpy
 import shutil
 import string
 import sys
@@ -19,12 +20,12 @@ import torch
 import yaml
 from bleurt_pytorch import BleurtConfig, BleurtForSequenceClassification
 from bleurt_pytorch.bleurt.tokenization_bleurt_sp import BleurtSPTokenizer
-from comet import load_from_checkpoint
-from comet.models import RegressionMetric
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import XLMRobertaConfig, XLMRobertaTokenizerFast
 
+WORKER = Path(__file__).resolve().parents[1] / "src/natlab/evaluation/neural_worker.py"
+COMET = runpy.run_path(str(WORKER))["import_comet"]()
 LETTERS = string.ascii_letters + string.digits + ".,!?"
 # Large initial weights make scores depend clearly on every token.
 SIZES = {
@@ -47,7 +48,7 @@ def build_comet(root):
     tokeniser.save_pretrained(encoder)
     config = XLMRobertaConfig(vocab_size=len(tokeniser), max_position_embeddings=514, **SIZES)
     config.save_pretrained(encoder)
-    model = RegressionMetric(
+    model = COMET.models.RegressionMetric(
         pretrained_model=str(encoder), hidden_sizes=[8], load_pretrained_weights=False
     )
     # The published checkpoints hold this buffer, which a strict load refuses.
@@ -100,7 +101,7 @@ def build_bleurt(root):
 
 
 def library_scores(root, rows):
-    comet = load_from_checkpoint(root / "comet/checkpoints/model.ckpt")
+    comet = COMET.load_from_checkpoint(root / "comet/checkpoints/model.ckpt")
     samples = [{"src": source, "ref": reference, "mt": text} for source, reference, text in rows]
     bleurt = BleurtForSequenceClassification.from_pretrained(root / "bleurt").eval()
     tokeniser = BleurtSPTokenizer(str(root / "bleurt/spm.model"))

@@ -1,4 +1,4 @@
-"""COMET and BLEURT. COMET needs an old NumPy, so both run in an interpreter of their own."""
+"""COMET and BLEURT. COMET needs an old transformers, so both run in an interpreter of their own."""
 
 import json
 import math
@@ -21,9 +21,12 @@ Metric = Literal["comet", "bleurt"]
 
 MODELS = {"comet": "Unbabel/wmt22-comet-da", "bleurt": "lucadiliello/BLEURT-20"}
 # The first package of each is the one that computes the score.
-PACKAGES = {
-    "comet": ["unbabel-comet", "setuptools<81", "pyarrow<26", "sentencepiece<0.2.2"],
-    "bleurt": ["transformers", "torch", "sentencepiece"],
+PACKAGES = {"comet": ["unbabel-comet"], "bleurt": ["transformers", "torch", "sentencepiece"]}
+INSTALL = {
+    # COMET's own requirements include releases that Python 3.14 cannot run.
+    "comet": "pip install 'transformers<5' pytorch-lightning entmax pandas protobuf scipy "
+    "sentencepiece && pip install --no-deps unbabel-comet",
+    "bleurt": "pip install transformers torch sentencepiece",
 }
 WORKER = Path(__file__).with_name("neural_worker.py")
 CHECKOUT = Path(__file__).resolve().parents[3]
@@ -90,15 +93,13 @@ def _ask(options: NeuralOptions, failure: str, **request: Any) -> Generator[Any,
 
 def _library(metric: Metric, options: NeuralOptions) -> str:
     """The name and version of the package that computes the metric."""
-    names = [package.partition("<")[0] for package in PACKAGES[metric]]
-    needed = names[:1] if metric == "comet" else names  # COMET's others only bound versions
-    wanted = " ".join(f"'{package}'" for package in PACKAGES[metric])
+    names = PACKAGES[metric]
     failure = (
         f"{metric.upper()} cannot run with the interpreter {_interpreter(options)}. "
-        f"Run `make neural`. Or make a virtual environment, run `pip install {wanted}` in it, "
+        f"Run `make neural`. Or make a virtual environment, run `{INSTALL[metric]}` in it, "
         f"and name its interpreter in the study: `{metric}: {{python: ...}}`."
     )
-    versions = list(_ask(options, failure, task="versions", packages=needed))
+    versions = list(_ask(options, failure, task="versions", packages=names))
     if not versions:
         raise UserError(_without_secrets(f"{failure}\nCause: it is not a Python interpreter."))
     return f"{names[0]}:{versions[0]}"

@@ -4,6 +4,7 @@ It reads one JSON request and prints answers. If it fails, its last line on stde
 Imports are late, because only scoring should pay for loading torch.
 """
 
+import functools
 import json
 import os
 import sys
@@ -75,11 +76,18 @@ def check_weights(wrong: set[str]) -> None:
         )
 
 
+def import_comet() -> Any:
+    # COMET makes its cache's keys with this private class, which Python 3.14 replaced by a tuple.
+    vars(functools).setdefault("_HashedSeq", tuple)
+    import comet
+
+    return comet
+
+
 def load_comet(files: list[str], device: str, batch_size: int) -> Scorer:
     import torch
-    from comet import load_from_checkpoint
 
-    model = load_from_checkpoint(files[1])
+    model = import_comet().load_from_checkpoint(files[1])
     saved = torch.load(files[1], "cpu", weights_only=True, mmap=True)
     # The loader leaves missing weights random. Its strict mode would refuse the published
     # checkpoints, which hold a buffer that transformers has since dropped.
