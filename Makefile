@@ -62,5 +62,5 @@ $(PEERS): requirements-peers.lock $(READY)
 	$(side_environment)
 	find $(@D)/$(PACKAGES)/fairseq -name '*.py' -exec sed -i \
 	  -e 's/typestring.startswith("typing.Optional")/typestring.endswith(" | None")/' \
-	  -e '/^ *@torch.jit.script$$/d' {} +
+	  -e '/^ *@torch.jit.script\s*$$/d' {} +
 	touch $@

@@ -18,7 +18,7 @@ from benchmarks.process import PEERS, ROOT
 from benchmarks.rows import NATIVE, cpu_rows, gpu_rows
 from natlab.errors import UserError
 
-Tables = dict[str, list[tables.Line]]
+type Tables = dict[str, list[tables.Line]]
 
 
 def _chosen(names: Collection[str], only: list[str] | None) -> list[str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-Pair = tuple[list[int], list[int]]  # word ids, without BOS and EOS
-Pass = Callable[[], int]  # does all the work once, waits for the device, and counts its tokens
+type Pair = tuple[list[int], list[int]]  # word ids, without BOS and EOS
+type Pass = Callable[[], int]  # does all the work once, waits for the device, and counts its tokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,7 @@ class Timing:
 
 
 # A tool's timed passes. It pauses before each, giving None, and gives its timing after the last.
-Turns = Iterator[Timing | None]
+type Turns = Iterator[Timing | None]
 
 
 def in_turn(tools: list[Turns]) -> list[Timing]:

@@ -33,7 +33,7 @@ from natlab.parts.options import ModelOptions
 from natlab.settings import checked
 
 STUDY, TEST = ROOT / "benchmarks/parity.yaml", "test2016"
-Study = dict[str, Any]
+type Study = dict[str, Any]
 
 
 def _make(study: Study, method: str, *targets: Path) -> None:

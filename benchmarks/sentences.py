@@ -6,7 +6,6 @@ from collections import Counter
 from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from natlab.engine.batching import pack
 TOKEN = re.compile(r"\w+|\S")
 LONGEST, SKEW = 250, 1.5  # the usual cleaning of WMT data: tokens, and one side over the other
 SHORTEST = 10  # to decode: with fewer words, mask-predict runs out of masks before pass 10
-Item = TypeVar("Item")
 
 
 @cache
@@ -43,7 +41,7 @@ def pairs(vocabulary: int) -> list[Pair]:
     ]
 
 
-def _quantiles(items: list[Item], count: int) -> list[Item]:
+def _quantiles[Item](items: list[Item], count: int) -> list[Item]:
     """A few items that stand for a sorted list better than a random few would."""
     count = min(count, len(items))
     return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]

@@ -9,7 +9,7 @@ from benchmarks.job import Timing
 from benchmarks.rows import H100_TARGETS, Row
 from natlab.files import write_lines
 
-Line = dict[str, Any]
+type Line = dict[str, Any]
 
 
 def spread(values: list[float]) -> float:

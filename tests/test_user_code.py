@@ -42,6 +42,19 @@ def test_just_the_imported_files_count_and_their_comments_do_not(folder, name):
     assert (UserCode(folder / "mine.py").hash == first) == (name in ("unused.py", "json.py"))
 
 
+def test_the_hash_is_what_python_3_11_made(tmp_path):
+    """Or a new Python would retrain every user's method."""
+    code = """from torch import nn
+
+class Mine(nn.Module):
+    def loss(self, a, /, b: int = 1, *rest, c=None, **more) -> dict[str, float]:
+        with self.held as held, self.other:
+            return {f"{a!r:>8} {c=}" "ü": [x[1:, ...] for x in held if not x], **more}
+"""
+    write_lines(tmp_path / "mine.py", [code])
+    assert UserCode(tmp_path / "mine.py").hash == "d331c000fddbe7b4"
+
+
 def test_a_saved_copy_is_the_same_code_and_lives_beside_a_later_version(folder, tmp_path):
     write_lines(folder / "late.py", ["N = 2000"])
     code = UserCode(folder / "mine.py")

@@ -62,7 +62,7 @@ def content(path: Path) -> str | None:
         return None
 
 
-Hashes = Sequence[str | None]
+type Hashes = Sequence[str | None]
 
 
 class Ledger:

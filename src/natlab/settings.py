@@ -4,15 +4,14 @@ import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from natlab.errors import UserError, suggest
 from natlab.spelling import as_written
 
-T = TypeVar("T")
-Key = tuple[str | int, ...]  # a setting's place in a study, from the top
+type Key = tuple[str | int, ...]  # a setting's place in a study, from the top
 LARGEST = 2**63 - 1  # of whole numbers, as NumPy and PyTorch hold them
 _kinds: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
@@ -54,7 +53,7 @@ def _value(kind: Any, value: Any, key: Key) -> Any:
     return value
 
 
-def checked(cls: type[T], values: Any, key: Key = ()) -> T:
+def checked[T](cls: type[T], values: Any, key: Key = ()) -> T:
     """An instance of a dataclass, or an error that names the setting at fault."""
     known = {field.name: field for field in fields(cls)}  # type: ignore[arg-type]
     values = {} if values is None else values

@@ -31,7 +31,7 @@ _TABLES = {
     "mqm": "system category severity | count weighted |",
 }
 COLUMNS = {name: [part.split() for part in text.split("|")] for name, text in _TABLES.items()}
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def _cell(value: Any) -> str:

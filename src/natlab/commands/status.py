@@ -23,7 +23,7 @@ from natlab.publish.results import Results
 from natlab.stages.train import Train
 from natlab.stages.trainings import DIVERGED, LOCK
 
-State = tuple[str, str]  # one of the five words below, and what more there is to say
+type State = tuple[str, str]  # one of the five words below, and what more there is to say
 DONE, RUNNING, FAILED, STALE, WAITING = "done", "running", "failed", "out of date", "waiting"
 REST = "(study)"  # the row of the jobs that are no system's; a system cannot have this name
 STOPPED = "Stopped"  # begins the error of a training that saved itself at a signal

@@ -14,7 +14,7 @@ GENERIC = re.compile(rf"(?i)(?:{SOURCE}|{TARGET}|{EITHER})s?\d*")
 CODE = re.compile(r"([a-z]{2,3}|[A-Z]{2,3})([-_]([A-Za-z]{2}|[A-Za-z]{4}))?")
 DEEPEST = 8  # lines in which a header is sought
 
-Row = list[str]
+type Row = list[str]
 
 
 def _without_generic(cell: str) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from natlab.data.vocabulary import BOS, EOS, PAD
 from natlab.files import digest, replacing
 
-Pair = tuple[Sequence[int], Sequence[int]]
+type Pair = tuple[Sequence[int], Sequence[int]]
 
 
 def write_shard(folder: Path, pairs: Iterable[Pair]) -> None:

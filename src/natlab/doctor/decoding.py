@@ -23,7 +23,7 @@ OTHERS: dict[str, list[dict[str, Any]]] = {
 }
 PASSES = 3  # over the sources: to capture, to check the captures, and to replay them
 NEAR_TIES = 0.02  # the share of words that may differ in fp32
-Lines = list[list[int]]
+type Lines = list[list[int]]
 
 
 def decoding_runtime(visit: Visit) -> Runtime:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import inf
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -18,7 +18,6 @@ from natlab.engine.decode import Searcher
 from natlab.engine.device import ready
 from natlab.methods.base import Method
 
-T = TypeVar("T")
 # Of the whole batch's peak, until one is too little. The checks on kernels may raise that peak.
 SHARES = 0.6, 0.3, 0.15
 
@@ -28,7 +27,7 @@ def _rows(visit: Visit) -> int:
     return 4096 if visit.on_gpu else 8
 
 
-def _measured(visit: Visit, work: Callable[[], T]) -> tuple[T, int]:
+def _measured[T](visit: Visit, work: Callable[[], T]) -> tuple[T, int]:
     """Its result, and the most bytes that it held at once and then gave back."""
     if not visit.on_gpu:
         return work(), 0
@@ -36,7 +35,7 @@ def _measured(visit: Visit, work: Callable[[], T]) -> tuple[T, int]:
     return work(), torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
 
 
-def _starved(
+def _starved[T](
     visit: Visit, model: Method, needed: int, work: Callable[[], T], split: Callable[[], bool]
 ) -> T:
     """Its result with so little memory that its batch was `split`. That memory ran out is not

@@ -12,8 +12,8 @@ from torch import Tensor
 from natlab.engine.recording import Graphs, Replay, Tensors
 from natlab.ops.agreement import agree, reason_for, tolerance_of
 
-Run = Callable[[Tensors], Tensors]
-Layout = tuple[tuple[str, torch.Size, torch.dtype], ...]
+type Run = Callable[[Tensors], Tensors]
+type Layout = tuple[tuple[str, torch.Size, torch.dtype], ...]
 ALIGNMENT = 512  # bytes, as CUDA's allocator gives
 TOTAL = "(total)"  # the key of what a call added, among its results
 

@@ -8,7 +8,7 @@ from typing import Any
 
 FORMAT = 1
 NAME = "journal.jsonl"  # in a training's folder
-Event = dict[str, Any]
+type Event = dict[str, Any]
 
 
 class Journal:

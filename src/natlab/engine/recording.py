@@ -14,8 +14,8 @@ from torch import Tensor
 
 from natlab.ops import kernels
 
-Tensors = dict[str, Tensor]
-Replay = Callable[[], None]
+type Tensors = dict[str, Tensor]
+type Replay = Callable[[], None]
 PATIENCE = 8  # calls with a shape until it is captured: that, with its check, costs several calls
 MOST_GRAPHS = 256  # of one function
 LOSS_BYTES = 10**7  # that the graph of a loss may take outside the allocator; a search's are small

@@ -10,7 +10,7 @@ from natlab.engine.device import Runtime
 from natlab.methods.base import Candidate
 
 AHEAD = 10_000  # lines
-Sources = Sequence[Sequence[int]]
+type Sources = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)

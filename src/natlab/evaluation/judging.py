@@ -9,7 +9,7 @@ from natlab.evaluation.cache import Segment
 from natlab.evaluation.measure import Measured
 
 # A score for each segment, or None where it has none, and a signature.
-SegmentScorer = Callable[[list[Segment]], tuple[Sequence[float | None], str]]
+type SegmentScorer = Callable[[list[Segment]], tuple[Sequence[float | None], str]]
 
 
 def segments_of(test: TextSet, lines: Sequence[str], use_reference: bool) -> list[list[Segment]]:

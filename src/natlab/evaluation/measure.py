@@ -19,7 +19,7 @@ from natlab.files import check_format, replacing
 
 FORMAT = 1
 Kind = Literal["bleu", "chrf", "mean", "sum"]
-Key = tuple[str, str, str]  # system, test, metric
+type Key = tuple[str, str, str]  # system, test, metric
 LOWER = "better:lower"  # in the signature of a user's metric
 
 

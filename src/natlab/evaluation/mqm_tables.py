@@ -25,7 +25,7 @@ MAX_BYTES = 200_000_000  # unpacked
 LAST_ROW = 1 << 20  # of a tab, in Excel too
 LONGEST_NAME = 100  # of a column
 
-Rows = Iterable[tuple[int, Sequence[object]]]  # each with its number, from 1
+type Rows = Iterable[tuple[int, Sequence[object]]]  # each with its number, from 1
 
 
 class AnnotationTable(NamedTuple):

@@ -16,7 +16,7 @@ from natlab.search.base import as_targets, distinct, without_repeats
 from natlab.search.repeats import count_repeats
 from natlab.search.walk import CHOICES, WalkDecode, beams, walk
 
-Strings = list[list[list[int]]]  # for each sentence equally many, from BOS to EOS
+type Strings = list[list[list[int]]]  # for each sentence equally many, from BOS to EOS
 WIDEST_BEAM = 64
 
 

@@ -16,7 +16,7 @@ from natlab.parts.options import ModelOptions
 from natlab.parts.transformer import Decoder, Encoder, Keys, Memory
 
 # A search's tensors. Each has no axes, or on its first a row or some neighbouring rows a sentence.
-State = dict[str, Tensor]
+type State = dict[str, Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """A batch, and what an objective makes of it."""
 
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,9 +8,8 @@ from torch import Tensor
 from natlab.data.vocabulary import PAD
 from natlab.networks.base import Component, Network
 
-N = TypeVar("N", bound=Network)
 # Scalars that are logged. "loss" is also minimised, unless there is a "minimised" beside it.
-Terms = dict[str, Tensor]
+type Terms = dict[str, Tensor]
 
 
 class Batch(NamedTuple):
@@ -38,7 +37,7 @@ class Batch(NamedTuple):
         return values.where(self.counted, 0).sum() / count * self.sentence_share
 
 
-class Objective(Component, Generic[N]):
+class Objective[N: Network](Component):
     """It has no weights and no state. Its settings are among the network's `options`."""
 
     # Whether the network's `likelihood` is the distribution that this trains. It is never

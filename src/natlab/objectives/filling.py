@@ -15,7 +15,7 @@ from natlab.ops.shapes import interior
 from natlab.parts.transformer import Memory
 
 # From states [batch, time, dim] and the scored positions [batch, time] to the loss at each.
-Losses = Callable[[Parallel, Batch, Tensor, Tensor], Tensor]
+type Losses = Callable[[Parallel, Batch, Tensor, Tensor], Tensor]
 
 
 def cross_entropy(network: Parallel, batch: Batch, hidden: Tensor, scored: Tensor) -> Tensor:

@@ -12,15 +12,13 @@ from dataclasses import dataclass, field
 from functools import partial, wraps
 from importlib import import_module
 from subprocess import CalledProcessError
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from natlab.ops.agreement import agree, reason_for, tolerance_of
 
-P = ParamSpec("P")
-R = TypeVar("R")
 TRITON, PYTORCH = "Triton", "PyTorch"
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 # The calls that are compared. The first says little of a search, which has no history yet.
@@ -60,7 +58,7 @@ def usable(tensor: Tensor) -> bool:
     return tensor.is_cuda
 
 
-def replaced_by(
+def replaced_by[**P, R](
     name: str,  # "module.function" in this package, with the signature of the decorated function
     dtypes: Collection[torch.dtype] = (torch.float32,),  # that its float arguments may have
     tolerance: float = 0.0,  # where the usual one for their precision is too tight

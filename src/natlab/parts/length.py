@@ -6,14 +6,14 @@ from torch import Tensor, nn
 
 from natlab.ops.shapes import precise
 from natlab.parts.layer import initialise
-from natlab.parts.options import Length, ModelOptions
+from natlab.parts.options import ModelOptions
 from natlab.parts.transformer import Memory
 
 CLASSES = 2 * ModelOptions.length_offset  # the fewest that a predictor has
 SHORTEST = 3  # BOS, a word, EOS
 
 
-def length_limit(source_length: Length) -> Length:
+def length_limit[Length: (int, Tensor)](source_length: Length) -> Length:
     """`ModelOptions.length_limit` before any fitting. Position tables are sized by it."""
     return ModelOptions().length_limit(source_length)
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 POOL_BITS = 19
-Dropout = tuple[Tensor | None, Tensor | None]  # a pool and starts, as `dropped` takes them
+type Dropout = tuple[Tensor | None, Tensor | None]  # a pool and starts, as `dropped` takes them
 
 
 def _mix(values: Tensor) -> Tensor:

@@ -1,14 +1,13 @@
 """The `model` settings of a study."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 from natlab.errors import at_most, below_one, between
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Length = TypeVar("Length", int, "Tensor")
 # From an `init` parent, whose weights rely on them.
 INHERITED = ("activation", "positions", "source_inputs", "embeddings", "source_bos", "lengths")
 FITTED = ("length_offset", "length_slack")
@@ -69,6 +68,6 @@ class ModelOptions:
         if self.lengths == "absolute" and self.max_length > 2 * self.length_offset:
             raise ValueError("absolute lengths need length_offset to be half of max_length or more")
 
-    def length_limit(self, source_length: Length) -> Length:
+    def length_limit[Length: (int, "Tensor")](self, source_length: Length) -> Length:
         """The longest translation that a search may write."""
         return 2 * source_length + self.length_slack

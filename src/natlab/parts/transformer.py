@@ -24,7 +24,7 @@ from natlab.parts.layer import Context, CrossAttention, FeedForward, Layer
 from natlab.parts.noise import Noise
 from natlab.parts.options import ModelOptions
 
-Keys = list[tuple[Tensor, ...]]  # for each layer, keys and values, [batch, heads, time, width]
+type Keys = list[tuple[Tensor, ...]]  # for each layer, keys and values, [batch, heads, time, width]
 
 
 class Memory(NamedTuple):

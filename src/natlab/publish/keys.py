@@ -3,14 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from natlab.files import fingerprint
 from natlab.publish.results import Results
 from natlab.tables import COLUMNS
 
-Value = TypeVar("Value")
-Levels = tuple[str, ...]  # of a key, as ("bleu", "test")
+type Levels = tuple[str, ...]  # of a key, as ("bleu", "test")
 LONGEST = 250  # characters of a key
 SPEEDS = ("latency_ms", "speedup", "sentences_per_second", "throughput_speedup")
 
@@ -29,7 +28,7 @@ def _plain(levels: Levels) -> str:
     return "/".join([*words[:folders], ".".join(words[folders:])])
 
 
-def named(values: Mapping[Levels, Value]) -> dict[str, Value]:
+def named[Value](values: Mapping[Levels, Value]) -> dict[str, Value]:
     """With keys that people can read, as `bleu/test_delete`. Where two would then be the same,
     or MLflow would refuse one, the codes of `safe_key` stand in."""
     plain = {levels: _plain(levels) for levels in values}

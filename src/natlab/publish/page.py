@@ -40,7 +40,7 @@ class Link(NamedTuple):
     to: str  # an address in the page: an anchor, and perhaps ?key=value for what to show there
 
 
-Prose = list[str | Link]
+type Prose = list[str | Link]
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Card:
         return to_card(self.title).to
 
 
-Blocks = Iterator[Table | Plot]
+type Blocks = Iterator[Table | Plot]
 
 
 @dataclass

@@ -24,8 +24,8 @@ from natlab.publish.canvas import (
     width_of,
 )
 
-Points = Sequence[tuple[Any, float]]
-Lines = Mapping[str, Points]
+type Points = Sequence[tuple[Any, float]]
+type Lines = Mapping[str, Points]
 OF_SYSTEM = "system:"  # starts the id of all that is drawn for one, so that the page can find it
 MARKERS, DASHES = "os^Dv", ["-", "--", ":", "-."]
 ROW = 9.5  # points

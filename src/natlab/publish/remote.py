@@ -7,10 +7,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
-Value = TypeVar("Value")
 PATIENCE = 120  # seconds for one call
 SLOWEST_UPLOAD = 100_000  # bytes a second
 SECRET_SETTING = (
@@ -36,7 +35,7 @@ def without_secrets(text: str, uri: str) -> str:
     return text
 
 
-def in_time(call: Callable[[], Value], uploads: int = 0) -> Value:
+def in_time[Value](call: Callable[[], Value], uploads: int = 0) -> Value:
     """MLflow's own time limit covers neither a database nor a reply that trickles in. A call that
     overruns is left behind in its thread, which ends with the process."""
     future, seconds = Future[Value](), PATIENCE + uploads // SLOWEST_UPLOAD

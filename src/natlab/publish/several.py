@@ -18,7 +18,7 @@ from natlab.publish.table import key_to_marks, score_column, speedup_cell
 from natlab.tables import write_rows
 
 SPEEDUP = "speedup"
-Studies = dict[str, Results]  # by the label that the page gives each
+type Studies = dict[str, Results]  # by the label that the page gives each
 
 
 class ScoreColumn(NamedTuple):

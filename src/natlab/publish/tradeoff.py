@@ -7,7 +7,7 @@ from natlab.publish.plots import Plotter
 from natlab.publish.results import Results
 from natlab.publish.table import values_of
 
-Point = tuple[float, float]  # speed and quality
+type Point = tuple[float, float]  # speed and quality
 TITLE = "Quality against speed"
 
 

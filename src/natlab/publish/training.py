@@ -9,7 +9,7 @@ from natlab.publish.plots import Lines, Plotter
 from natlab.publish.results import Results
 from natlab.publish.settings import shown
 
-Journals = Mapping[str, list[Event]]
+type Journals = Mapping[str, list[Event]]
 QUICK = "Validation BLEU"
 ABOUT = "Validation uses a quick search, so its BLEU may be below that of the system's own search."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,15 +10,13 @@ from torch import Tensor
 from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, MASK, PAD
 from natlab.networks.base import Component, Network, NoOptions, State
 
-N = TypeVar("N", bound=Network)
-
 
 class Candidate(NamedTuple):
     ids: list[int]  # words, as `finish` gives them
     log_probability: float  # of the whole sentence, before any merging of repeats
 
 
-class Search(Component, Generic[N]):
+class Search[N: Network](Component):
     """It has no weights, and all that it remembers is in the state."""
 
     Decode: ClassVar[type[Any]] = NoOptions  # the study's `decode`

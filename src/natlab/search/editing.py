@@ -8,12 +8,12 @@ from torch import Tensor
 
 from natlab.data.vocabulary import BLANK, FIRST_WORD, MASK, PAD
 from natlab.errors import at_most
-from natlab.networks.base import State, memory_of, pack_keys, unpack_keys
+from natlab.networks.base import Network, State, memory_of, pack_keys, unpack_keys
 from natlab.networks.editing import Editor, Inserter
 from natlab.ops.edits import capped, edited, trimmed
 from natlab.ops.shapes import within
 from natlab.parts.masks import all_masks
-from natlab.search.base import N, Search
+from natlab.search.base import Search
 
 EMPTY = 2  # the length of BOS and EOS
 
@@ -29,7 +29,7 @@ class EditDecode:
         at_most(self, iterations=4096)
 
 
-class Edits(Search[N]):
+class Edits[N: Network](Search[N]):
     """The state's "tokens" are the drafts, in rows as wide as they may grow."""
 
     Decode = EditDecode

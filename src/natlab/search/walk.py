@@ -20,7 +20,7 @@ from natlab.search.repeats import count_repeats
 
 CHOICES = 5  # tokens kept at each vertex for beam search
 SHOWN = 3  # tokens and edges saved for each vertex
-Spelt = tuple[list[int], list[int]]  # tokens from BOS to EOS, and their vertices
+type Spelt = tuple[list[int], list[int]]  # tokens from BOS to EOS, and their vertices
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
-Member = tuple[str, IO[bytes] | None]  # a name, and the content if it is a plain file
+type Member = tuple[str, IO[bytes] | None]  # a name, and the content if it is a plain file
 
 
 def _members(archive: Path, zipped: bool) -> Iterator[Member]:

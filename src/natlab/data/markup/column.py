@@ -15,7 +15,7 @@ from natlab.data.markup.wmt_xml import read_wmt_xml
 from natlab.data.read import opened, read_lines
 from natlab.errors import UserError, suggest
 
-Reader = Callable[[Path], Iterator[Document]]
+type Reader = Callable[[Path], Iterator[Document]]
 
 # Each needs two of its format's tags at the very start, so that a sentence with one stays text.
 PROLOGUE = r"\ufeff?(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>]*>)*+"

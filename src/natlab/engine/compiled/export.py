@@ -18,7 +18,8 @@ from natlab.engine.compiled.session import Sessions
 from natlab.engine.compiled.tracing import cause_of, quietly, tracing
 from natlab.methods.base import State
 
-Sizes = dict[tuple[str, int], tuple[int, int]]  # of each tensor's axis that varies, in two examples
+# Of each tensor's axis that varies, in two examples.
+type Sizes = dict[tuple[str, int], tuple[int, int]]
 
 
 class _Call(nn.Module):

@@ -9,7 +9,7 @@ from onnxscript.onnx_opset import opset24
 
 op: Any = opset24
 aten = torch.ops.aten
-Value = Any  # a tensor in the graph
+type Value = Any  # a tensor in the graph
 BOOL, INT32 = ir.DataType.BOOL, ir.DataType.INT32
 
 

@@ -14,8 +14,8 @@ from natlab.ops.linear import has_vnni
 from natlab.parts.dense import Linear
 from natlab.parts.embedding import Embedding
 
-Arrays = dict[str, np.ndarray]
-Form = tuple[
+type Arrays = dict[str, np.ndarray]
+type Form = tuple[
     str, list[np.ndarray | None], dict[str, Any]
 ]  # operator, inputs before the bias, attributes
 OWN = "com.microsoft"  # the domain of ONNX Runtime's own operators

@@ -17,7 +17,7 @@ from natlab.importers.fairseq.text import Dictionary
 from natlab.methods.base import Method
 from natlab.parts.embedding import Positions
 
-Weights = dict[str, Tensor]
+type Weights = dict[str, Tensor]
 FIRST_POSITION = 2
 # Versions, placeholders for sinusoids, and copies that fairseq 0.12.2 keeps for its fast path.
 UNUSED = re.compile(
