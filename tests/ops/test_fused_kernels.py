@@ -201,6 +201,7 @@ class TestAgainstPytorch:
         batch = type(batch)(*(t.to(DEVICE, torch.float32 if t.dim() == 0 else None) for t in batch))
 
         def gradient():
+            network.noise.passes.clear()  # or each loss would have its own dropout
             loss, weights = network.loss(batch)["loss"], list(network.parameters())
             parts = torch.autograd.grad(loss, weights, materialize_grads=True)
             return torch.cat([part.flatten() for part in (loss, *parts)])

@@ -64,10 +64,14 @@ FOREIGN = {"embeddings": "separate", "source_bos": False, "lengths": "absolute"}
 
 @pytest.mark.parametrize("name", [name for name in tiny.TRAINED if name != "arf"])
 def test_any_method_takes_the_settings_of_imported_models(name):
-    network, pairs = tiny.model(name, FOREIGN), tiny.pairs(3)
+    options = {"joint": True} if name == "heads" else {}  # or its encoder would be frozen
+    network, pairs = tiny.model(name, FOREIGN, **options), tiny.pairs(3)
     network.loss(tiny.batch(pairs))["loss"].backward()
     by_source = network.embedding.source_table.grad.abs().sum(1)
-    assert by_source[pairs[0][0]].all() and not by_source[BOS]
+    assert by_source[pairs[0][0]].all()
+    # Fertility's decoder reads copies of the source, which begin with a BOS of their own.
+    assert bool(by_source[BOS]) == (name == "fertility")
+    assert network.encode(tiny.padded([[7, 8]])).states.shape[1] == 3
     sources, quick = [source for source, _ in pairs], network.quick_decode
     alone = tiny.translate(network, sources, 1, **quick)
     assert tiny.translate(network, sources, **quick) == alone

@@ -54,8 +54,9 @@ def _recall(
     value = tl.load(projected + 2 * heads * HEAD, real, 0.0)
     cache = (row // beam * heads + head) * steps * beam * HEAD + column
     own = cache + (now * beam + row % beam) * HEAD
-    tl.store(keys + own, key, real & (now < steps))
-    tl.store(values + own, value, real & (now < steps))
+    fits = column < tl.where(now < steps, HEAD, 0)  # the interpreter cannot broadcast a bool
+    tl.store(keys + own, key, fits)
+    tl.store(values + own, value, fits)
 
     # A running softmax, which begins with the token itself.
     top, mixture = tl.sum(query * key.to(tl.float32), 0), value.to(tl.float32)
