@@ -136,6 +136,7 @@ def test_what_cannot_be_exported_runs_as_it_did_and_says_so(
     assert len(exports) == 1 and "cannot be compiled" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_size_that_the_export_took_for_fixed_goes_to_pytorch(tmp_path):
     code = OWN.replace("return {{", "done = source[:, 0] < 0\n        return {{'done': done, ")
     code = code.format(line="tokens = F.pad(tokens, (0, -source.shape[1] % 20))")
@@ -155,7 +156,7 @@ def test_a_helper_module_counts_as_the_methods_code(tmp_path):
     assert tiny.compiled(model).route.search.own_modules() == {name, f"{name}.my_helper"}
 
 
-@pytest.fixture(scope="module", params=[1, 5])
+@pytest.fixture(scope="module", params=[1, pytest.param(5, marks=pytest.mark.slow)])
 def at(request):
     searcher = tiny.compiled(tiny.restless("at", tiny.VOCABULARY), beam=request.param)
     searcher.route.expect(1)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import tiny
+from costly import quick_only
 
 from natlab.engine.journal import read_journal, select
 
@@ -73,7 +74,7 @@ def test_the_best_so_far_counts_in_a_longer_training(tmp_path, updates, options,
     assert resumed(tmp_path / "long") == [4000] * continues
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", quick_only([0, 1], range(8)))
 def test_any_history_gives_the_result_of_a_fresh_training(tmp_path, seed):
     rng = random.Random(seed)
     scores = [rng.randrange(12) + update // 40 for update in range(801)].__getitem__

@@ -7,6 +7,7 @@ from threading import Barrier
 import pytest
 import tiny
 import torch
+from costly import FAMILIES, quick_only
 from recorder import RecordedGraphs
 from torch.testing import assert_close
 
@@ -32,7 +33,11 @@ def holding(model, name, most):
 
 
 @pytest.mark.parametrize(
-    "name, captured", [*((n, False) for n in tiny.TRAINED), ("at", True), ("glat", True)]
+    "name, captured",
+    quick_only(
+        [("at", False), ("ctc", False), ("glat", True)],
+        [*((n, False) for n in tiny.TRAINED), ("at", True), ("glat", True)],
+    ),
 )
 def test_a_split_batch_gives_the_gradient_of_the_whole(name, captured, tmp_path, request):
     if captured:
@@ -67,7 +72,7 @@ class Threads(Team):
         return tensor
 
 
-@pytest.mark.parametrize("name", tiny.TRAINED)
+@pytest.mark.parametrize("name", quick_only(FAMILIES, tiny.TRAINED))
 def test_a_team_gives_the_gradient_of_one_process(name, tmp_path):
     """Of five batches, three are dealt and two are cut. One process has no row of the last, and
     another has too little memory."""

@@ -86,7 +86,8 @@ def test_scores_are_normalised_over_the_list():
     )
 
 
-@pytest.mark.parametrize("name", [pytest.param("at", marks=pytest.mark.slow), "nat"])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["at", "nat"])
 def test_it_is_compiled_too(name):
     model, words = tiny.restless(name, tiny.VOCABULARY), suggesting(2)
     expected, searcher = translate(model, words), tiny.compiled(model, 4, lexicon=words)

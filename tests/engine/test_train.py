@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import tiny
 import torch
+from costly import quick_only
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
@@ -44,7 +45,11 @@ def test_the_seed_decides_the_model(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name, precision", [*((n, "fp32") for n in tiny.TRAINED), ("at", "bf16"), ("at", "fp16")]
+    "name, precision",
+    quick_only(
+        [("glat", "fp32"), ("at", "fp16")],
+        [*((n, "fp32") for n in tiny.TRAINED), ("at", "bf16"), ("at", "fp16")],
+    ),
 )
 def test_sigterm_saves_and_resuming_is_exact(tmp_path, name, precision):
     unbroken = noisy(tmp_path / "whole", name, precision=precision).run()
@@ -105,8 +110,8 @@ def test_accumulating_equals_one_large_batch(tmp_path):
     "name, options, continues",
     [
         ("at", {}, True),
-        ("cmlm", {"schedule": "constant"}, True),
-        ("at", {"schedule": "linear"}, False),
+        pytest.param("cmlm", {"schedule": "constant"}, True, marks=pytest.mark.slow),
+        pytest.param("at", {"schedule": "linear"}, False, marks=pytest.mark.slow),
         ("glat", {}, False),  # its glancing follows the share of the updates done
     ],
 )

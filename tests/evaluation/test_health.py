@@ -80,6 +80,7 @@ def news(shared):
     return check(TextSet(read(folder / "test.de"), [read(folder / "test.ref-a.en")]))
 
 
+@pytest.mark.slow
 def test_sound_outputs_get_no_finding(shared, news):
     """Every published output that has a reference. Those with a finding do hold an empty line or
     <unk>, and have no other."""

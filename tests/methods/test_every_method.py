@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 import tiny
 import torch
+from costly import FAMILIES, quick_only
 from recorder import RecordedGraphs
 from torch.testing import assert_close
 
@@ -52,10 +53,7 @@ SEARCHES = [(name, options, {}) for name, options in FORMS] + [
 ]
 every_form = pytest.mark.parametrize("name, options", FORMS, ids=str)
 every_search = pytest.mark.parametrize("name, options, decode", SEARCHES, ids=str)
-# Methods whose costly cases, which train a model or export one, are left to the slow suite.
-SLOW = ["blocks", "crf", "fertility", "heads", "nmla", "oaxe"]
-SLOW += ["cmlmc", "diffusion", "insertion", "iterative", "levenshtein"]
-COSTLY = [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in built_in()]
+COSTLY = quick_only([*FAMILIES, "dat"], built_in())  # for the tests that take seconds
 
 
 def loss_and_gradient(model, batch):
@@ -175,7 +173,7 @@ RUNTIMES = [
 
 
 @pytest.mark.parametrize("captured", RUNTIMES)
-@pytest.mark.parametrize("name", tiny.TRAINED)
+@pytest.mark.parametrize("name", quick_only([*FAMILIES, "dat"], tiny.TRAINED))
 def test_captured_and_eager_training_agree(name, captured, tmp_path, fixed_shapes):
     plan, losses = tiny.blueprint(name, {"dropout": 0.1}), []
     graphs = captured()
@@ -190,7 +188,7 @@ def test_captured_and_eager_training_agree(name, captured, tmp_path, fixed_shape
 
 
 @pytest.mark.parametrize("captured", RUNTIMES)
-@pytest.mark.parametrize("name", built_in())
+@pytest.mark.parametrize("name", COSTLY)
 def test_captured_and_eager_searches_agree(name, captured, fixed_shapes):
     runtime = captured()
     model, sources = tiny.model(name).to(runtime.device), tiny.sentences(11, 1, 6)
@@ -292,18 +290,10 @@ def first_encoder(model):
     return next(parts).encode
 
 
-# Each export takes seconds, so the quick suite has every method, but not every form.
-QUICK = [(name, {}, {}) for name in tiny.TRAINED if name not in ("dat_star", "fa_dat", *SLOW)]
-QUICK += [
-    s for s in SEARCHES if s[:2] == ("rerank", {}) or s[2] in ({"beam": 1}, {"draft_length": 5})
-]
+EXPORTED = [(name, {}, {}) for name in ("at", "cmlm", "dat")]  # each export takes seconds
 
 
-@pytest.mark.parametrize(
-    "name, options, decode",
-    [pytest.param(*s, marks=[] if s in QUICK else pytest.mark.slow) for s in SEARCHES],
-    ids=str,
-)
+@pytest.mark.parametrize("name, options, decode", quick_only(EXPORTED, SEARCHES), ids=str)
 def test_compiled_search_equals_pytorch_on_real_sentences(name, options, decode, captions):
     sources, size = captions
     model = tiny.restless(name, size, **options)
@@ -317,7 +307,11 @@ def test_compiled_search_equals_pytorch_on_real_sentences(name, options, decode,
     assert sum(map(operator.ne, found + alone, expected + expected[:6])) <= 1  # a near-tie
 
 
-@pytest.mark.parametrize("name, decode", [("at", {"beam": 1}), ("at", {}), ("ctc", {})], ids=str)
+@pytest.mark.parametrize(
+    "name, decode",
+    quick_only([("at", {"beam": 1})], [("at", {"beam": 1}), ("at", {}), ("ctc", {})]),
+    ids=str,
+)
 def test_compiled_int8_gives_the_memorised_translations(name, decode, memorised):
     sources, targets = zip(*tiny.pairs(32), strict=True)
     for batch_size in (1, 32):  # which have different products
@@ -326,5 +320,6 @@ def test_compiled_int8_gives_the_memorised_translations(name, decode, memorised)
         assert searcher.route.name == "ONNX Runtime"
 
 
+@pytest.mark.slow
 def test_arf_leaves_its_parent_untouched(memorised):
     assert tiny.same_weights(memorised("arf").at, memorised("at"))

@@ -2,12 +2,13 @@
 
 import pytest
 import tiny
+from costly import FAMILIES, quick_only
 
 from natlab.engine.device import ready
 from natlab.methods import built_in
 
 
-@pytest.mark.parametrize("name", built_in())
+@pytest.mark.parametrize("name", quick_only(FAMILIES, built_in()))
 def test_batches_of_1_7_and_64_give_the_same_text(name):
     model = tiny.model(name, {"decoder_layers": 1, "max_length": 12})
     for key, weight in model.named_parameters():  # or an untrained model ignores its source
