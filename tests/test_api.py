@@ -164,7 +164,9 @@ def documented_script():
     return names["translate"]
 
 
-@pytest.mark.parametrize("tokeniser", ["exact", "sentencepiece"])
+@pytest.mark.parametrize(
+    "tokeniser", ["exact", pytest.param("sentencepiece", marks=pytest.mark.slow)]
+)
 def test_a_model_with_bytes_is_saved_loaded_and_exported(export, tmp_path, tokeniser, monkeypatch):
     lines, codec = ODD_LINES, with_bytes(tmp_path, tokeniser)
     model = natlab.load(tmp_path / "model", eager=True)
@@ -215,6 +217,7 @@ def test_onnx_runs_by_the_documented_script(saved, export, tmp_path, name, monke
     assert json.loads((tmp_path / "exported/search.json").read_text())["format"] == 1
 
 
+@pytest.mark.slow
 def test_a_search_that_ends_in_python_is_not_exported_as_another(saved, export, tmp_path):
     status, error = export(
         saved(tiny.model("ctc")), "--to", "onnx", tmp_path / "a", "--set", "beam=2"

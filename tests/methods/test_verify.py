@@ -92,6 +92,7 @@ def test_relaxed_acceptance_follows_its_rule(half_trained, top, margin):
     assert (found == tiny.translate(half_trained, SOURCES, beam=1)) == (not margin)
 
 
+@pytest.mark.slow
 def test_real_sentences_in_fp32_with_a_good_drafter_and_a_random_one(shared, tmp_path):
     folder, languages = shared / "multi30k-de-en", Languages(source="de", target="en")
     text = list(islice(read_aligned([folder / "train.de.gz", folder / "train.en.gz"]), 1500))
