@@ -20,7 +20,8 @@ from natlab.data.vocabulary import BOS, EOS
 from natlab.engine.saved import load_model
 from natlab.errors import UserError
 from natlab.files import write_lines
-from natlab.importers.fairseq import import_model
+from natlab.importers.fairseq import import_model, legacy
+from natlab.importers.fairseq.checkpoint import read_checkpoint
 from natlab.importers.fairseq.text import TextFiles
 
 DIM = 16
@@ -182,6 +183,20 @@ def test_every_form_of_the_files_gives_the_same_model():
     again = imported("hydra")
     assert weights_of(again) == weights_of(first)
     assert Codec(again).digest() == Codec(first).digest()
+
+
+def test_the_legacy_reader_gives_torchs_tensors_and_refuses_a_cut_file():
+    whole, file = torch.randn(4, 6), Path("old.pt")
+    tensors = [whole, whole[1:, 2:].T, torch.nn.Parameter(whole), torch.empty(0), whole[0, 0]]
+    tensors += [whole.to(dtype) for dtype in legacy.DTYPES.values()]
+    torch.save(tensors, file, _use_new_zipfile_serialization=False)
+    found = legacy.read_legacy(file, lambda name: None)
+    torch.testing.assert_close(found, tensors, rtol=0, atol=0)
+    content = file.read_bytes()
+    for end in range(0, len(content), 37):
+        file.write_bytes(content[:end])
+        with pytest.raises(UserError, match="is damaged"):
+            read_checkpoint(file)
 
 
 class Intruder:

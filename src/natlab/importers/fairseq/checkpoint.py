@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from natlab.errors import UserError
+from natlab.importers.fairseq.legacy import read_legacy
 
 
 class _Inert:
@@ -40,6 +41,8 @@ USUAL = (
     *(f"numpy.{c}.multiarray.{f}" for c in ("core", "_core") for f in ("scalar", "_reconstruct")),
     *(f"fairseq.meters.{kind}Meter" for kind in ("Average", "Time", "Stopwatch")),
 )
+# Those that PyTorch's own reader takes unasked.
+PLAIN = ("_codecs.encode", "builtins.set", "collections.Counter", "torch.Size", "torch.device")
 SETTINGS_PACKAGES = (
     "omegaconf.",
     "fairseq.",
@@ -57,14 +60,20 @@ class Checkpoint:
         return UserError(f"{self.file} cannot be imported: {reason}.")
 
 
+def _stand_in(name: str) -> Any:
+    if name == "collections.defaultdict":
+        return _empty
+    return _Inert if name in USUAL or name.startswith(SETTINGS_PACKAGES) else None
+
+
 def _unpickle(file: Path) -> Any:
-    zipped = is_zipfile(file)  # as PyTorch has written them since 1.6
-    named = torch.serialization.get_unsafe_globals_in_checkpoint(file) if zipped else []
-    names = [*USUAL, *(name for name in named if name.startswith(SETTINGS_PACKAGES))]
-    allowed: list[Any] = [(_Inert, name) for name in names] + [(_empty, "collections.defaultdict")]
+    if not is_zipfile(file):
+        return read_legacy(file, lambda name: _Inert if name in PLAIN else _stand_in(name))
+    names = [*USUAL, *torch.serialization.get_unsafe_globals_in_checkpoint(file)]
+    allowed: list[Any] = [(_stand_in(name), name) for name in names if _stand_in(name)]
     with torch.serialization.safe_globals(allowed), warnings.catch_warnings(action="ignore"):
         # Mapped, so that the optimiser's state, two thirds of the file, is never read.
-        return torch.load(file, map_location="cpu", weights_only=True, mmap=zipped)
+        return torch.load(file, map_location="cpu", weights_only=True, mmap=True)
 
 
 def _plain(value: Any) -> Any:
