@@ -57,6 +57,8 @@ def test_every_method_passes_on_a_bare_node(tmp_path):
     status, statuses, text = doctor("--device", "cpu", env=bare_node(tmp_path))
     names = [f"decode-{name}" for name in built_in()]
     names += [f"train-{name}" for name in built_in() if name not in ("verify", "rerank")]
+    names.remove("train-oaxe")
+    assert statuses["train-oaxe"] == {"skipped"} and "it needs SciPy" in text
     names += ["device", "memory-train", "memory-decode", "all-reduce"]
     names += ["speed-train-at", "speed-decode-at"]
     statuses = {name: found for name, found in statuses.items() if found != {"skipped"}}

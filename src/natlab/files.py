@@ -154,6 +154,14 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
+def mode_of(path: Path) -> int:
+    """0 if nothing is there. Unlike `is_file` since Python 3.14, it raises if it cannot look."""
+    try:
+        return path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return 0
+
+
 def fingerprint(*values: Any) -> str:
     return hashlib.sha256(canonical(values).encode()).hexdigest()[:16]
 

@@ -1,12 +1,12 @@
 """The work of the larger commands, one file each. `cli.py` imports one only when it is called."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from stat import S_ISREG
 
 from natlab.errors import UserError, suggest
-from natlab.files import replacing
+from natlab.files import mode_of, replacing
 
 PACKAGE = Path(__file__).parents[1]
 STUDIES = PACKAGE / "studies"
@@ -15,10 +15,8 @@ STUDIES = PACKAGE / "studies"
 def study_file(name: str) -> Path:
     """A user's file, or a shipped study by its name, also as `config/NAME.yaml`."""
     path, shipped = Path(name), {file.stem: file for file in STUDIES.glob("*.yaml")}
-    # Not is_file(), which since Python 3.14 takes a refused permission for a missing file.
-    with suppress(FileNotFoundError, NotADirectoryError):
-        if S_ISREG(path.stat().st_mode):
-            return path
+    if S_ISREG(mode_of(path)):
+        return path
     for stem, file in shipped.items():
         if name in (stem, f"config/{file.name}"):
             return file

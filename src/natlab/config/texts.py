@@ -4,6 +4,7 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 from typing import Any
 
 from natlab.config.evaluations import CterEntry
@@ -15,6 +16,7 @@ from natlab.data.read import OPENING_LINES, opening_rows
 from natlab.data.spec import TextSpec, columns_of, has_reference, has_source
 from natlab.data.synthetic import Domain
 from natlab.errors import at_most, suggest
+from natlab.files import mode_of
 from natlab.settings import Key, SettingError, checked
 
 
@@ -70,7 +72,7 @@ def existing(name: str, key: Key, folder: bool = False) -> str:
         raise SettingError(key, f"Snakemake reads the braces in '{name}' as a pattern. Rename it.")
     kind = "folder" if folder else "file"
     try:
-        if path.is_dir() if folder else path.is_file():
+        if (S_ISDIR if folder else S_ISREG)(mode_of(path)):
             return str(path)
         hint = suggest(path.name, (p.name for p in path.parent.glob("*")))
     except OSError as error:

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from natlab.doctor import toy
-from natlab.doctor.check import Finding, Visit, verdict
+from natlab.doctor.check import Finding, Status, Visit, verdict
 from natlab.engine import journal
 from natlab.engine.device import Runtime
 from natlab.engine.team import Team
@@ -19,7 +19,13 @@ CLOSE = 0.01  # a gradient's relative error in fp32
 
 
 def check(name: str, visit: Visit) -> Iterator[Finding]:
-    yield _learn(name, visit)
+    try:
+        yield _learn(name, visit)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != "scipy":  # which a bare node may lack
+            raise
+        yield Finding(Status.SKIPPED, "it needs SciPy")
+        return
     model = toy.model(visit, name)
     for precision in dict.fromkeys(["fp32", visit.usual(training=True)]):
         # A near-tie changes what is glanced at or sampled in one batch. A fault shows in them all.
