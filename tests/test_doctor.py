@@ -217,6 +217,7 @@ def test_a_card_is_capped_until_a_batch_is_split(
     assert caps[-1] == (tight or memory.SHARES[-1])
 
 
+@pytest.mark.slow
 def test_every_figure_of_a_gpu_is_timed(as_on_a_gpu, tmp_path):
     checks = [partial(speed.check, name, kind) for name in speed.METHODS for kind in (True, False)]
     found = [finding for check in checks for finding in replayed(check, None, tmp_path)]

@@ -75,6 +75,7 @@ def test_a_usual_table_of_thirty_systems_is_one_part_with_a_line_for_each():
 
 
 @pytest.mark.filterwarnings("error")  # a glyph that the font lacks, or a layout that collapses
+@pytest.mark.slow
 def test_figures_of_thirty_systems_fit_a_column_and_can_be_read(tmp_path):
     names = [*NAMES[:-1], "a very long name " * 5]
     plotter, draw = Plotter(names), random.Random(0)

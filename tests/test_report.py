@@ -414,6 +414,7 @@ def test_the_dagger_needs_no_win_over_another_autoregressive_system(
     assert table.rows[0][1].mark == dagger and ("†" in "".join(table.notes)) == bool(dagger)
 
 
+@pytest.mark.slow
 def test_one_table_over_two_directions(results, monkeypatch, capsys):
     def natlab(*words):
         monkeypatch.setattr(sys, "argv", ["natlab", "report", *words])

@@ -149,6 +149,7 @@ def test_documents_in_another_order_are_refused(tmp_path):
         TextSet.read({"source": source, "targets": []}).read_outputs(other)
 
 
+@pytest.mark.slow
 def test_a_study_chooses_references_and_systems_from_one_file(tmp_path, monkeypatch):
     study = Folder(tmp_path)
     write(tmp_path, "all of it.xml", XML)

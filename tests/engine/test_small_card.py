@@ -81,6 +81,7 @@ class Pooled(Graphs):
 @pytest.mark.parametrize(
     "gib, route", [(10, "PyTorch (not captured: out of GPU memory)"), (14, "CUDA graphs")]
 )
+@pytest.mark.slow
 def test_base_dat_trains_on_whole_batches(gib, route, monkeypatch):
     """Cards of 12 and 16 GB, less what CUDA takes for itself."""
     pytest.importorskip("triton")

@@ -98,6 +98,7 @@ def test_nothing_but_the_search_is_timed_and_int8_is_named(timed):
     assert (row["latency_ms"], row["precision"]) == (1000, "int8")
 
 
+@pytest.mark.slow
 def test_copies_agree_while_the_machine_slows_and_recovers(timed):
     row = timed("nat", lambda searcher, ids, now: 1 + 2 * (now // 400 % 2), "nat", lines=64)
     assert 1000 < row["latency_ms"] < 3000 and row["latency_sd"] > 300

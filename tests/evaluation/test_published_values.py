@@ -46,7 +46,15 @@ def measure(shared, row):
     return repeats(file)[metric]
 
 
-@pytest.mark.parametrize("how", [*SURFACE, "adjacent-moses", "ngram-moses", "cter"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        *(pytest.param(how, marks=[pytest.mark.slow] * (how == "chrf")) for how in SURFACE),
+        "adjacent-moses",
+        "ngram-moses",
+        "cter",
+    ],
+)
 def test_expected_values(shared, how):
     with (shared / "expected.tsv").open() as file:
         rows = [row for row in csv.DictReader(file, delimiter="\t") if row["how"] == how]

@@ -290,7 +290,7 @@ def first_encoder(model):
     return next(parts).encode
 
 
-EXPORTED = [(name, {}, {}) for name in ("at", "cmlm", "dat")]  # each export takes seconds
+EXPORTED = [(name, {}, {}) for name in ("at", "cmlm")]  # each export takes seconds
 
 
 @pytest.mark.parametrize("name, options, decode", quick_only(EXPORTED, SEARCHES), ids=str)

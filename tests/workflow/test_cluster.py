@@ -123,6 +123,7 @@ def test_a_job_that_would_wait_for_ever_is_taken_back(slurm, tmp_path):
     assert queue("CANCELLED") == queue() != []
 
 
+@pytest.mark.slow
 def test_a_dry_run_from_the_checkout_shows_what_each_job_will_ask_for(tmp_path):
     study = Folder(tmp_path)
     study.study["device"] = "auto"

@@ -188,7 +188,7 @@ def seeds(quick, slow):
     return [pytest.param(n, marks=[pytest.mark.slow] * (n >= quick)) for n in range(quick + slow)]
 
 
-@pytest.mark.parametrize("seed", seeds(2, 198))
+@pytest.mark.parametrize("seed", seeds(1, 199))
 def test_no_history_leaves_a_stale_score(seed, tmp_path, oracle):
     follow(seed, tmp_path, oracle, in_a_fork)
 

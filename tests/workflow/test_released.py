@@ -98,7 +98,7 @@ from natlab.data.codec import TextOptions
 from natlab.data.filter import FilterOptions
 from natlab.engine.options import InferenceOptions, TrainingOptions
 from natlab.methods import built_in, find_method
-from natlab.parts.options import ModelOptions
+from natlab.methods.base import ModelOptions  # whose own module has been renamed
 
 kinds = [TextOptions, FilterOptions, InferenceOptions, TrainingOptions, ModelOptions]
 kinds = {kind.__name__: kind for kind in kinds}

@@ -19,7 +19,7 @@ from natlab.engine.train import Trainer
 from natlab.evaluation.measure import load_measures
 from natlab.evaluation.surface import Scorer
 from natlab.files import digest
-from natlab.publish import overview
+from natlab.publish import training
 from natlab.publish.results import Results
 
 
@@ -104,7 +104,7 @@ def test_results_give_the_effective_batch_size_hashes_and_versions(folder):
     class NoPlots:
         lines = multiples = lambda *_: None
 
-    *_, table = overview._training(results, NoPlots())
+    *_, table = training.training(results, NoPlots())
     assert dict(zip(table.header, table.rows[0], strict=True))["Tokens an update"].text == "192"
 
 
