@@ -198,6 +198,7 @@ def test_a_new_test_set_hides_no_other_change(study):
 
 
 @pytest.mark.usefixtures("both_ways")
+@pytest.mark.slow
 def test_a_new_test_set_and_a_corpus_saved_again_retrain_nothing(study):
     before, kept = trainings(study), digest(study.results / "store/distilled")
     study.study["tests"]["late"] = study.corpus(
@@ -248,9 +249,8 @@ def test_a_copy_leaves_the_original_alone_and_its_artifacts_open(study, tmp_path
         assert digest(artifacts / "tables/scores.tsv") == digest(other.results / "scores.tsv")
 
 
-@pytest.mark.parametrize(
-    "number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_to_the_command_alone_stops_its_jobs_and_leaves_no_old_score(study, number):
     before = study.scores()
     study.study["systems"]["refine"]["training"] = {"updates": 10**6, "patience": 0}
