@@ -1,4 +1,4 @@
-# Four methods under the papers' recipe, to set against multi30k-cpu-modern.
+# Three methods under the papers' recipe, to set against multi30k-cpu-modern.
 name: multi30k-cpu-classic
 preset: classic
 source: de
@@ -17,8 +17,3 @@ systems:
   at: {method: at}
   ctc-kd: {method: ctc, distil_from: at}
   cmlm-kd: {method: cmlm, distil_from: at}
-  dat-kd:
-    method: dat
-    distil_from: at
-    options: {upsample: 3}
-    training: {updates: 3000, batch_tokens: 1024, lr: 2e-3, beta2: 0.98, validate_every: 300}

@@ -1,4 +1,4 @@
-# The four methods of multi30k-cpu-classic under the modern preset, in a third of the time.
+# The methods of multi30k-cpu-classic, and DAT, under the modern preset and in a third of the time.
 name: multi30k-cpu-modern
 source: de
 target: en
