@@ -1,4 +1,4 @@
-# Three methods under the papers' recipe, to set against multi30k-cpu-modern.
+# Two methods under the papers' recipe, to set against multi30k-cpu-modern.
 name: multi30k-cpu-classic
 preset: classic
 source: de
@@ -15,5 +15,4 @@ threads: 1
 speed: false
 systems:
   at: {method: at}
-  ctc-kd: {method: ctc, distil_from: at}
   cmlm-kd: {method: cmlm, distil_from: at}

@@ -1,4 +1,4 @@
-# The methods of multi30k-cpu-classic, and DAT, under the modern preset and in a third of the time.
+# Four methods under the modern preset, in a quarter of the updates of multi30k-cpu-classic.
 name: multi30k-cpu-modern
 source: de
 target: en
