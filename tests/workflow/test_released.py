@@ -60,7 +60,9 @@ def test_a_released_study_opens_whole_resumes_and_retrains_nothing(tmp_path, rel
 
     # From here on the code is the present one, and the project is elsewhere.
     study.move(tmp_path / "new")
-    assert re.search(r"at +preset changed from classic to modern", study.run("-n"))
+    warned = study.run("-n")
+    assert "`preset: classic`. Add that line" in warned
+    assert re.search(r"at +model.positions changed from sinusoidal to rotary", warned)
     study.study["preset"] = "classic"
     sources = list(read_lines(study.path / "my data/test.source"))
     for system, text in texts.items():

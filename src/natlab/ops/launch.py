@@ -11,4 +11,5 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: object, **options: An
     packed: list[Any] = [a.contiguous() if isinstance(a, Tensor) else a for a in arguments]
     with torch.cuda.device_of(packed[0]):
         # One stage, so that no load is issued ahead of the barrier that guards it.
-        kernel[grid](*packed, num_stages=1, **options)
+        # Fused multiply-adds are named, because Triton is about to change their default.
+        kernel[grid](*packed, num_stages=1, enable_fp_fusion=True, **options)
