@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence, Set
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -18,10 +17,11 @@ class LanguageCheck:
         self.model = model = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
         self.known = set(model.labels)
         # Its automaton: the next state for a state and a byte, and the feature that a state marks.
-        # Any, because mypy spends minutes on NumPy's overloads for nested indices.
-        self.moves: Any = np.asarray(model.tk_nextmove)
-        self.features: Any = np.array(model.tk_output, np.int32)
-        self.rows: Any = np.asarray(model.tk_row).astype(np.int64) << 8
+        self.moves, self.features = (
+            np.asarray(model.tk_nextmove),
+            np.array(model.tk_output, np.int32),
+        )
+        self.rows = np.asarray(model.tk_row).astype(np.int64) << 8
         self.weights = model.nb_ptc.astype(np.float32)  # [feature, language]
 
     def labels(self, code: str) -> frozenset[str]:
@@ -65,8 +65,7 @@ class LanguageCheck:
             places = places + 1
 
         features, line = self.features[found], np.repeat(np.arange(len(texts)), lengths)
-        visited: Any = line << 32 | features
-        keys, counts = np.unique(visited[features >= 0], return_counts=True)
+        keys, counts = np.unique((line << 32 | features)[features >= 0], return_counts=True)
         visits = csr_array(
             (np.log1p(counts, dtype=np.float32), (keys >> 32, keys & 0xFFFFFFFF)),
             shape=(len(texts), len(self.weights)),

@@ -21,8 +21,8 @@ CLOSE = 0.01  # a gradient's relative error in fp32
 def check(name: str, visit: Visit) -> Iterator[Finding]:
     try:
         yield _learn(name, visit)
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] != "scipy":  # which a bare node may lack
+    except ModuleNotFoundError as missing:
+        if (missing.name or "").partition(".")[0] != "scipy":  # which a bare node may lack
             raise
         yield Finding(Status.SKIPPED, "it needs SciPy")
         return
