@@ -79,3 +79,16 @@ def test_the_command_and_its_copy_end_together(job, victim):
         assert process.returncode and ("was killed" in said) == (victim == "copy")
         while copies():
             time.sleep(0.05)
+
+
+def test_it_forks_with_one_thread_and_onnx_runtime_starts_no_uploader():
+    code = """
+import os, sys
+from natlab.stages.nursery import _prepare
+_prepare(with_model=True)
+assert "onnxruntime" in sys.modules and "ORT_DISABLE_TELEMETRY" not in os.environ
+assert len(os.listdir("/proc/self/task")) == 1
+"""
+    env = os.environ | {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

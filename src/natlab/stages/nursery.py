@@ -15,8 +15,10 @@ import sys
 import traceback
 from contextlib import suppress
 from functools import cache
-from threading import Thread
+from threading import RLock, Thread
 from typing import NoReturn
+
+from tqdm import tqdm
 
 from natlab.stages.handover import SHORT, WITH_MODEL
 from natlab.stages.job import adapter, kind_of, run_job
@@ -33,6 +35,9 @@ MODEL = ("natlab.engine.translate", "natlab.engine.compiled.cache")
 
 @cache
 def _prepare(with_model: bool) -> None:
+    # The exporter uses tqdm, which would start a thread and leave a semaphore behind.
+    tqdm.monitor_interval = 0
+    tqdm.set_lock(RLock())
     with suppress(Exception):  # a job that needs what fails here will say so
         for name in TEXT + MODEL * with_model:
             importlib.import_module(name)

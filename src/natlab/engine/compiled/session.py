@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 
 from natlab.engine.bound import BoundSearch
 from natlab.engine.compiled.graphs import GIVEN, HORIZON, LARGE, NEXT, NotExportable, OnnxGraphs
+from natlab.engine.compiled.library import onnxruntime
 from natlab.engine.compiled.weights import with_weights
 from natlab.methods.base import State
 
