@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
+
 from natlab.doctor import decoding, hardware, memory, speed, team, toy, training
 from natlab.doctor.check import Check, Finding, Status, Visit
 from natlab.doctor.isolation import isolated
@@ -14,6 +16,7 @@ from natlab.doctor.routes import watched
 from natlab.errors import UserError, suggest
 
 SECONDS = 450  # for all checks: with the start and the last kill, it stays under eight minutes
+CPU_PATIENCE = 8  # times that. A slow CPU is no fault, and is not borrowed by the minute.
 EXIT = {Status.FAILED: 1, Status.FALLBACK: 3}
 
 
@@ -40,7 +43,8 @@ def _chosen(only: list[str] | None) -> list[list[Check]]:
 
 
 def _findings(device: str, only: list[str] | None, tiny: bool) -> Iterator[tuple[str, Finding]]:
-    groups, deadline = _chosen(only), time.monotonic() + SECONDS
+    on_cpu = device == "cpu" or not torch.cuda.device_count()  # which does not start CUDA
+    groups, deadline = _chosen(only), time.monotonic() + SECONDS * (CPU_PATIENCE if on_cpu else 1)
     with TemporaryDirectory(prefix="natlab-doctor-") as folder:
 
         def visit() -> Visit:
