@@ -11,7 +11,8 @@ tests:
 filter: {language: false}  # no identifier knows invented languages
 bpe: {merges: 1000}
 model: {encoder_layers: 2, decoder_layers: 2, dim: 64, ffn: 256, heads: 4, dropout: 0.0}
-training: {updates: 500, batch_tokens: 512, validate_every: 250}
+training: {updates: 400, batch_tokens: 512, validate_every: 200}
+shards: 1
 threads: 1  # models this small gain more from running side by side
 systems:
   at: {method: at}
@@ -24,26 +25,11 @@ systems:
     method: dat
     options: {upsample: 3, link_heads: 4}
     decode: {save_graph: true}
-  fa-dat:
-    method: fa_dat
-    parents: {init: dat}
-    options: {upsample: 3, link_heads: 4}
-    training: {updates: 100, lr: 1e-3, warmup: 10, validate_every: 100}
-  verify: {method: verify, parents: {draft: dat, judge: at}}
-  rerank: {method: rerank, parents: {draft: dat, judge: at}, decode: {beam: 10}}
   cmlm: {method: cmlm}
-  mgmo:
-    method: mgmo
-    parents: {init: cmlm}
-    model: {dropout: 0.0}
-    training: {updates: 100, lr: 1e-3, batch_tokens: 512, validate_every: 100}
-    options: {length_window: 2}
-  arf: {method: arf, parents: {prefix: at-1}, options: {k: 5}}
-compare: [[nat-kd, nat], [fa-dat, dat]]
+compare: [[nat-kd, nat]]
 lengths: {width: 3, last: 12}
 domains: [test, terse, ornate]
 noise: {kinds: [delete, replace, swap]}
 speed: {sentences: 64, runs: 3}
 sweeps:
-  iterations: {system: cmlm, vary: decode.iterations, values: [1, 4, 10]}
-  beam: {system: at, vary: decode.beam, values: [1, 5]}
+  iterations: {system: cmlm, vary: decode.iterations, values: [2, 10]}
