@@ -19,7 +19,6 @@ systems:
   at-1: {method: at, model: {decoder_layers: 1}, decode: {beam: 1}}
   nat: {method: nat}
   nat-kd: {method: nat, distil_from: at}
-  glat: {method: glat}
   ctc: {method: ctc}
   dat:
     method: dat
@@ -29,7 +28,5 @@ systems:
 compare: [[nat-kd, nat]]
 lengths: {width: 3, last: 12}
 domains: [test, terse, ornate]
-noise: {kinds: [delete, replace, swap]}
-speed: {sentences: 64, runs: 3}
-sweeps:
-  iterations: {system: cmlm, vary: decode.iterations, values: [2, 10]}
+noise: {kinds: [delete]}
+speed: {sentences: 32, runs: 3}

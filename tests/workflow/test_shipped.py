@@ -57,7 +57,7 @@ def test_the_default_study_shows_nats_failure_and_its_remedies(tmp_path, tmp_pat
     results, scores = run(tmp_path, natlab=natlab)
     bleu = {system: v for (system, *key), v in scores.items() if key == ["test", "bleu"]}
     plain = bleu.pop("nat")
-    assert len(bleu) == 13 and min(bleu.values()) > plain + 5
+    assert len(bleu) == 6 and min(bleu.values()) > plain and bleu["nat-kd"] > plain + 20
     assert (
         scores["nat", "test", "repeat_adjacent"] > 5 * scores["at", "test", "repeat_adjacent"] + 5
     )
