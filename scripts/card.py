@@ -35,8 +35,9 @@ FAILED, UNFINISHED = 1, os.EX_TEMPFAIL
 GRACE = 25  # seconds for a training to save, once its time is up
 STUDY, NEWS = ROOT / "config/multi30k.yaml", "wmt-news-de-en"
 # What the study's jobs import besides torch, NumPy and safetensors.
-PACKAGES = """annotated-types colorama filelock langcodes lxml platformdirs portalocker pydantic
-    pydantic_core regex sacrebleu tabulate typing-inspection typing_extensions"""
+PACKAGES = """annotated-types click cloudpickle colorama filelock joblib langcodes lxml platformdirs
+    portalocker pydantic pydantic_core regex sacrebleu sacremoses tabulate tqdm typing-inspection
+    typing_extensions"""
 # BLEU on test2016 at the study's size, from one run each of fairseq and DA-Transformer. fairseq's
 # NAT tried one length, where the study's tries five. These systems are trained first.
 PEERS = {
