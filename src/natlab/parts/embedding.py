@@ -96,8 +96,9 @@ class Positions(nn.Module):
         if shape.positions == "learned":
             self.table = _table(count, shape)
         else:
-            rates = 1e4 ** -torch.linspace(0, 1, shape.dim // 2)
-            angles = torch.arange(count)[:, None] * rates
+            places = torch.arange(count)[:, None]
+            # Named, as `linspace` ignores the default device once transformers has loaded a model.
+            angles = places * 1e4 ** -torch.linspace(0, 1, shape.dim // 2, device=places.device)
             self.register_buffer("table", torch.cat([angles.sin(), angles.cos()], 1), False)
 
     def forward(self, time: int) -> Tensor:  # [time, dim]
