@@ -86,8 +86,6 @@ class Method(Network):
             cls._search = cls.search
             for name in {"Decode", "quick_decode", "no_details"} - own.keys():
                 setattr(cls, name, getattr(cls.search, name))
-        if "loss" in own and "scheduled" not in own:
-            cls.scheduled = True
         cls.has_candidates = cls._offers("candidates", "search", ("start", "step", "finish"))
         cls.has_likelihood = cls._offers("log_probability", "objective", ("loss", "start", "step"))
 
@@ -125,9 +123,13 @@ class Method(Network):
 
     @property
     def follows_schedule(self) -> bool:
-        if self.scheduled is not None:
-            return self.scheduled
-        return type(self).loss is not Method.loss or self._objective.scheduled(self)
+        """The nearest class that sets `scheduled`, or that has a `loss` of its own, decides."""
+        for own in (vars(cls) for cls in type(self).__mro__ if cls is not Method):
+            if own.get("scheduled") is not None:
+                return bool(own["scheduled"])
+            if "loss" in own:
+                return True
+        return self._objective.scheduled(self)
 
     @property
     def loss_is_capturable(self) -> bool:
