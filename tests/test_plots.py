@@ -61,14 +61,11 @@ def test_stacked_names_keep_their_order_and_their_distance():
     assert labels.stacked([50, 10], 0, 100) == [50, 10]
 
 
-@pytest.mark.parametrize("method", ["at", "arf"])
-def test_only_a_study_with_arf_plots_the_targets_shorter_than_k(method):
+def test_target_lengths_are_plotted_as_counts_and_as_shares():
     row = {"corpus": "train", "pieces": 3, "sentences": 5, "share_shorter": 0.0}
-    results = SimpleNamespace(
-        journals={}, systems={"one": {"method": method}}, table=lambda name, side: [row]
-    )
+    results = SimpleNamespace(journals={}, table=lambda name, side: [row])
     titles = [plot.title for plot in overview._data(results, Plotter(["one"]))]
-    assert titles == ["Target lengths", *["Targets shorter than k"] * (method == "arf")]
+    assert titles == ["Target lengths", "Targets shorter than each length"]
 
 
 def test_validation_is_plotted_against_time_where_all_of_it_was_recorded():

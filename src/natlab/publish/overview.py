@@ -51,9 +51,8 @@ def _data(results: Results, plotter: Plotter) -> Blocks:
     if sizes:
         by_corpus = Plotter(list(sizes), systems=False)
         yield Plot("Target lengths", by_corpus.lines(sizes, "Pieces", "Sentences"))
-        if any(system["method"] == "arf" for system in results.systems.values()):  # whose k it is
-            figure = by_corpus.lines(shares, "k, in pieces", "Sentences, %")
-            yield Plot("Targets shorter than k", figure, folded=True)
+        figure = by_corpus.lines(shares, "Length, in pieces", "Sentences, %")
+        yield Plot("Targets shorter than each length", figure, folded=True)
 
 
 def _health(results: Results, plotter: Plotter) -> Blocks:
