@@ -83,6 +83,12 @@ def test_iwslt_s_training_files_lose_their_tagged_lines(shared):
     assert len(rows) == 192 and rows[0][0] == "David Gallo: Das ist Bill Lange. Ich bin Dave Gallo."
 
 
+def test_blank_lines_count_only_inside_a_file_of_talks(tmp_path):
+    source = write(tmp_path, "s", "\n" + TALKS.replace("Zwei", "") + "Drei\n\n \n")
+    rows = read_rows({"source": source, "targets": [write(tmp_path, "t", TALKS + "Three")]})
+    assert list(rows) == [("<i>Eins</i>",) * 2, ("", "Zwei"), ("Drei", "Three")]
+
+
 @pytest.mark.parametrize(
     "content, expected",
     [
@@ -91,8 +97,10 @@ def test_iwslt_s_training_files_lose_their_tagged_lines(shared):
         (f"<mteval>\n{SGML}</mteval>", ["AT&T & <b>a < b</b>", "a b c", ""]),
         ("<SRCSET><DOC docid=1><SEG id=1>a\nb</SEG><seg id=2/></DOC></SRCSET>", ["a b", ""]),
         (TALKS, ["<i>Eins</i>", "Zwei"]),
+        (f"<MTEVAL>\n{SGML}</MTEVAL>", ["AT&T & <b>a < b</b>", "a b c", ""]),
+        (TALKS.upper(), ["<I>EINS</I>", "ZWEI"]),
     ],
-    ids=["xml", "sgml", "mteval", "loose", "talks"],
+    ids=["xml", "sgml", "mteval", "loose", "talks", "MTEVAL", "TALKS"],
 )
 def test_the_content_decides_however_the_file_is_saved(tmp_path, content, expected):
     windows = "\ufeff" + content.rstrip().replace("\n", "\r\n")

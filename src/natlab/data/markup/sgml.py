@@ -41,7 +41,7 @@ def _unescaped(text: str) -> str:
 
 def read_sgml(path: Path) -> Iterator[Document]:
     """A sentence at a time. Escapes are undone in XML; SGML keeps them, as sacreBLEU does."""
-    is_xml = bool(re.search(r"<\?xml|<mteval", "".join(islice(read_lines(path), 20))))
+    is_xml = bool(re.search(r"(?i)<\?xml|<mteval", "".join(islice(read_lines(path), 20))))
     of_set = version = Version("src")
     document, start = "", 0
     pieces: list[str] | None = None  # of the open segment

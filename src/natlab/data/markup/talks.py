@@ -9,14 +9,21 @@ from natlab.data.read import read_lines
 
 ABOUT = re.compile(
     r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|transcript)"
-    r"(\s[^<>]*)?/?>"
+    r"(\s[^<>]*)?/?>",
+    re.IGNORECASE,
 )
 
 
 def read_talks(path: Path) -> Iterator[Document]:
     talk, version = "", Version("src")
+    last = 0  # the latest line with text; blank lines count only between two such
     for number, line in enumerate(read_lines(path), 1):
+        if not line.strip():
+            continue
+        for blank in range(last + 1, number) if last else ():
+            yield Document(talk, blank, {version: [""]})
+        last = number
         if not (about := ABOUT.match(line)):
             yield Document(talk, number, {version: [line.strip()]})
-        elif about[1] == "talkid":
+        elif about[1].lower() == "talkid":
             talk = line[about.end() :].partition("<")[0].strip()
