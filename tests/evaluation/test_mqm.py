@@ -210,6 +210,15 @@ def test_one_name_stands_for_the_file_but_two_do_not(tmp_path, filled):
         read(save(tmp_path / "a.csv", filled))
 
 
+def test_joined_files_are_not_one_person_s_errors(tmp_path, filled):
+    path = tmp_path / "a.csv"
+    assert scores(save(path, signed(filled, "A") + signed(filled, "B"))) == SCORES
+    ordered = sorted(filled[1:])
+    assert scores(save(path, [filled[0], *ordered[:-1], filled[0], ordered[-1]])) == SCORES
+    with pytest.raises(UserError, match=f"also judged above the header in row {len(filled) + 1}"):
+        read(save(path, filled + filled))
+
+
 def test_copies_count_once(tmp_path, filled, caplog):
     path = save(tmp_path / "a.csv", filled)
     assert read(path, path, save(tmp_path / "a.xlsx", filled)) == read(path)
@@ -264,6 +273,7 @@ def test_bad_row(tmp_path, filled, name, cells, message):
         ("a.tsv.gz", gzip.compress(b"text", mtime=0)[:-5], "Cannot read"),
         ("a.csv", b'id,category,severity\n"x,,\ny,,\n', "row 2: .*quotation mark"),
         ("a.csv", b"id,category,severity,Category\n", "two columns"),
+        ("a.csv", b"id,category,severity,Category 2,Severity 2\n", "two columns"),
         ("a.tsv", f"{WMT_HEADER}AT\td\tx\tr\ts\tt\tOther\tMajor".encode(), "row 2: seg_id"),
         ("a.tsv", f"{WMT_HEADER}AT\td\t1\tr\ts\tt\tOther\tMayor".encode(), "row 2: .*'major'"),
     ],

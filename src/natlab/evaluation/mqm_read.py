@@ -66,7 +66,7 @@ def from_sheet(
     filled = {at: row for at, row in table.rows.items() if row["category"] or row["severity"]}
     if not filled:
         logging.warning(f"{table.name} has no annotations: no category or severity is filled in.")
-    stale = 0
+    stale, parts = 0, dict[tuple[str, str], int]()
     for place, row in filled.items():
         category, severity = sheet_verdict(place, row["category"], row["severity"])
         annotator = row.get("annotator", "").casefold()
@@ -77,6 +77,13 @@ def from_sheet(
                 f"{place}: '{row['id']}' is not an id. Copy it from the exported sheet; to note "
                 "another error, copy the whole row."
             )
+        annotator, part = annotator or default, table.parts[place]
+        if parts.setdefault((row["id"].lower(), annotator), part) != part:
+            raise UserError(
+                f"{place}: {row['id']} is also judged above the header in row {part}, so two "
+                "people's errors would be added up. List each one's file, or name the annotator "
+                "in every row."
+            )
         line = int(row["id"][1:].partition("-")[0]) - 1
         systems = [
             system
@@ -86,7 +93,7 @@ def from_sheet(
         ]
         stale += not systems
         for system in systems:
-            yield Annotation(system, line, annotator or default, category, severity)
+            yield Annotation(system, line, annotator, category, severity)
     if stale:
         logging.warning(
             f"{table.name}: left out {stale:,} of {len(filled):,} annotations, as no system gives "

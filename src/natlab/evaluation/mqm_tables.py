@@ -33,6 +33,7 @@ class AnnotationTable(NamedTuple):
     name: str  # the file, and the tab of a workbook
     is_wmt: bool
     rows: dict[str, dict[str, str]]  # by their place, as messages give it; then by column
+    parts: dict[str, int]  # by place too: its header's row, as joined files have several
 
 
 def plain(name: str) -> str:
@@ -83,10 +84,15 @@ def _workbook_tables(path: Path, data: bytes) -> list[AnnotationTable | None]:
         ) from None
 
 
+def _column(heading: str) -> str:
+    """A numbered "category 2" is a second `category`: passing over it would lose its errors."""
+    return re.sub(r"(?<=category|severity)\d+$", "", plain(heading))
+
+
 def _header(cells: Iterable[object]) -> dict[int, str] | None:
     """The names of the columns that are used, by their place, if these cells are a header."""
     texts = ((at, cell) for at, cell in enumerate(cells) if isinstance(cell, str))
-    names = ((at, plain(text)) for at, text in texts if len(text) <= LONGEST_NAME)
+    names = ((at, _column(text)) for at, text in texts if len(text) <= LONGEST_NAME)
     used = {at: name for at, name in names if name in USED_COLUMNS}
     found = set(used.values())
     return used if found >= SHEET_COLUMNS or found >= WMT_COLUMNS else None
@@ -130,13 +136,16 @@ def _as_table(path: Path, name: str, grid: Rows) -> AnnotationTable | None:
                 f"{name}, row {start}: two columns are named '{column}'. Keep one, and give each "
                 "error a row of its own."
             )
-    places, rows = {column: at for at, column in used.items()}, {}
+    places = {column: at for at, column in used.items()}
+    table, part = AnnotationTable(path, name, not set(names) >= SHEET_COLUMNS, {}, {}), start
     for number, row in filled:
         cells = {
             column: "" if at >= len(row) or row[at] is None else str(row[at]).strip()
             for column, at in places.items()
         }
-        repeated = all(plain(cell) == column for column, cell in cells.items())  # files joined
-        if any(cells.values()) and not repeated:
-            rows[f"{name}, row {number}"] = cells
-    return AnnotationTable(path, name, not set(names) >= SHEET_COLUMNS, rows)
+        if all(_column(cell) == column for column, cell in cells.items()):
+            part = number
+        elif any(cells.values()):
+            place = f"{name}, row {number}"
+            table.rows[place], table.parts[place] = cells, part
+    return table
