@@ -305,3 +305,19 @@ def test_wmt_table_that_a_spreadsheet_has_quoted(tmp_path):
         tmp_path / "wmt.tsv", [WMT_HEADER.split(), row], delimiter="\t", quoting=csv.QUOTE_ALL
     )
     assert scores(path) == {"AT": {2: 1}}
+
+
+def test_wmt23_table(tmp_path, caplog):
+    header = WMT_HEADER.replace("seg_id", "docSegId\tglobalSegId")
+    verdicts = [
+        "Source issue\tMajor",
+        "Accuracy/Creative Reinterpretation\tMinor",
+        "Found\tHOTW-test",
+        "Fluency/Grammar\tMinor",
+    ]
+    rows = "".join(f"AT\td\t1\t4\tr\tDanke.\t<v>Thanks</v> .\t{v}\n" for v in verdicts)
+    (path := tmp_path / "wmt.tsv").write_text(header + rows, encoding="utf-8")
+    assert scores(path) == scores(path, sources=None) == {"AT": {3: 1}}
+    assert not caplog.text
+    scores(path, outputs={"AT": OUTPUTS["CTC"]})
+    assert "row 2: the target is not what the study's 'AT' wrote" in caplog.text

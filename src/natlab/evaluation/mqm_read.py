@@ -13,6 +13,8 @@ from natlab.evaluation.mqm_tables import AnnotationTable, plain, read_tables
 
 # "Omission" is as good as "Accuracy/Omission".
 KNOWN = {plain(n): full for full in (NO_ERROR, *CATEGORIES) for n in (full, full.split("/")[-1])}
+# WMT's raters give these a severity too, but its scores do not count them.
+BLAMELESS = {"sourceissue", "accuracycreativereinterpretation"}
 LAST_LINE = 1_000_000  # that a seg_id alone may name; a score is kept for each line up to it
 
 
@@ -163,13 +165,16 @@ def from_wmt(
 ) -> Iterator[Annotation]:
     systems = {system.casefold(): system for system in outputs}
     levels, unknown = (*SEVERITIES, "neutral", "no-error"), 0
+    changed: dict[str, str] = {}  # for each system, the first row about another translation
     for place, row in table.rows.items():
         severity = plain(row["severity"])
-        if severity in SEVERITIES and row["category"]:
+        if severity == "hotwtest":  # a check of the rater's attention, and no verdict
+            continue
+        if severity in ("neutral", "noerror") or plain(row["category"]) in BLAMELESS:
+            category, severity = NO_ERROR, ""
+        elif severity in SEVERITIES and row["category"]:
             # WMT's campaigns have more categories than ours.
             category = KNOWN.get(plain(row["category"]), row["category"])
-        elif severity in ("neutral", "noerror"):
-            category, severity = NO_ERROR, ""
         elif severity in SEVERITIES:
             raise UserError(f"{place}: a {severity} error without a category. Fill it in.")
         elif severity or row["category"]:
@@ -182,7 +187,15 @@ def from_wmt(
             unknown += 1
             continue
         system = systems.get(row["system"].casefold(), row["system"])
+        judged, ours = row.get("target"), outputs.get(system, [])
+        if judged and line < len(ours) and plain(unmarked(judged)) != plain(ours[line]):
+            changed.setdefault(system, place)
         yield Annotation(system, line, row["rater"].casefold(), category, severity)
+    for system, place in changed.items():
+        logging.warning(
+            f"{place}: the target is not what the study's '{system}' wrote, yet the errors count "
+            "for that system. If they are another's, rename it in the file."
+        )
     if unknown:
         logging.warning(
             f"{table.name}: left out {unknown:,} of {len(table.rows):,} annotations, as the test "

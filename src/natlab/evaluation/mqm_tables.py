@@ -18,7 +18,7 @@ from natlab.errors import UserError
 
 SHEET_COLUMNS = {"id", "category", "severity"}
 WMT_COLUMNS = {"system", "segid", "rater", "source", "category", "severity"}
-USED_COLUMNS = SHEET_COLUMNS | WMT_COLUMNS | {"annotator"}
+USED_COLUMNS = SHEET_COLUMNS | WMT_COLUMNS | {"annotator", "target"}
 # Latin-1 takes any bytes, so ids and categories survive every other Windows code page too.
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 MAX_BYTES = 200_000_000  # unpacked
@@ -86,7 +86,8 @@ def _workbook_tables(path: Path, data: bytes) -> list[AnnotationTable | None]:
 
 def _column(heading: str) -> str:
     """A numbered "category 2" is a second `category`: passing over it would lose its errors."""
-    return re.sub(r"(?<=category|severity)\d+$", "", plain(heading))
+    name = re.sub(r"(?<=category|severity)\d+$", "", plain(heading))
+    return "segid" if name == "globalsegid" else name  # as in WMT23
 
 
 def _header(cells: Iterable[object]) -> dict[int, str] | None:
