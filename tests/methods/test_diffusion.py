@@ -40,7 +40,7 @@ def test_one_iteration_is_nats_search():
     assert tiny.translate(tiny.model("diffusion"), sources, iterations=1) == expected
 
 
-@pytest.mark.parametrize("remask", ["any", "fallen", "none"])
+@pytest.mark.parametrize("remask", ["any", "fallen"])
 @torch.no_grad()
 def test_the_masks_follow_a_cosine(remask):
     model, expected = tiny.restless("diffusion", tiny.VOCABULARY).double(), []
@@ -54,10 +54,7 @@ def test_the_masks_follow_a_cosine(remask):
             hidden = model.read_at(torch.tensor([int(50 * before)]), tiny.padded([words]), memory)
             log_probs = tiny.logits(model, hidden)[0, 1:-1].log_softmax(-1)
             scores, best = log_probs[:, model.embedding.words].max(-1)
-            order = [
-                at for at in scores.argsort().tolist() if remask != "none" or words[at] == MASK
-            ]
-            for rank, at in enumerate(order):
+            for rank, at in enumerate(scores.argsort().tolist()):
                 word, unsure = int(best[at]) + FIRST_WORD, rank < int(size * after)
                 if words[at] == MASK and not unsure:
                     words[at], written[at] = word, scores[at]

@@ -18,7 +18,7 @@ from natlab.search.mask_predict import MaskPredict, MaskPredictDecode
 class UnmaskDecode(MaskPredictDecode):
     # Which written words among the least sure become masks again. "fallen" are those that are
     # still their position's best, with a lower score than when they were written.
-    remask: Literal["any", "fallen", "none"] = "any"
+    remask: Literal["any", "fallen"] = "any"
 
 
 def still_masked(count: Tensor | int, passes: Tensor, decode: MaskPredictDecode) -> Tensor:
@@ -40,10 +40,9 @@ class Unmask(MaskPredict):
     def revise(self, network: Parallel, state: State, hidden: Tensor, decode: Any) -> State:
         drafts, words, scores = state["drafts"], state["words"], state["scores"]
         masked = drafts == MASK
-        ranked = masked if decode.remask == "none" else words
-        fresh, guess = network.embedding.best(hidden, ranked)
+        fresh, guess = network.embedding.best(hidden, words)
         counts = still_masked(words.sum(-1), state["iteration"], decode)
-        unsure = lowest(fresh, ranked, counts)
+        unsure = lowest(fresh, words, counts)
         if decode.remask == "fallen":
             unsure = unsure & (masked | ((guess == drafts) & (fresh < scores)))
         return {
