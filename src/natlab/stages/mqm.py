@@ -47,6 +47,7 @@ class MqmSheet(Job):
 class Mqm(Job):
     """Score what the annotators sent back."""
 
+    revision = 2
     gathers = True
     texts: Texts
     systems: list[str]  # all that should have a text
