@@ -66,3 +66,21 @@ def test_a_gpu_samples_among_words_without_cutting_the_matrix(request):
     with FlopCounterMode(display=False) as counter:
         assert torch.equal(projection.sample_tokens(hidden, weight, wanted, draws, words), expected)
     assert counter.get_total_flops() == 2 * 9 * 4 * 64
+
+
+@pytest.mark.parametrize("kept", [0, 1 << 28])
+def test_a_gpu_scores_among_words_without_cutting_the_matrix(monkeypatch, fixed_shapes, kept):
+    """Its kernel is checked against this, and in bf16 one logit rounded otherwise may fail it."""
+    monkeypatch.setattr(projection, "KEPT", kept)
+    torch.manual_seed(0)
+    inputs = [torch.randn(rows, 4, dtype=torch.float64, requires_grad=True) for rows in (9, 64)]
+    tokens, wanted = torch.randint(5, 20, (9, 3)), torch.ones(9, dtype=torch.bool)
+    with FlopCounterMode(display=False) as counter:
+        actual = projection.token_log_probs(*inputs, tokens, wanted, slice(5, 20))
+    assert counter.get_total_flops() == 2 * 9 * 4 * 64
+
+    whole = (inputs[0] @ inputs[1][5:20].T).log_softmax(-1)
+    expected = whole.gather(1, tokens - 5), whole.mean(1)
+    scales = list(map(torch.randn_like, expected))
+    assert_close(actual, expected)
+    assert_close(*(torch.autograd.grad(results, inputs, scales) for results in (actual, expected)))

@@ -33,8 +33,15 @@ def _softmax_type(weight: Tensor) -> torch.dtype:
     return torch.promote_types(weight.dtype, widest)
 
 
-def _log_probs(hidden: Tensor, weight: Tensor) -> Tensor:
-    return linear(hidden, weight).log_softmax(-1, dtype=_softmax_type(weight))
+def _log_probs(hidden: Tensor, weight: Tensor, columns: slice | None = None) -> Tensor:
+    logits = linear(hidden, weight)
+    return (logits[:, columns] if columns else logits).log_softmax(-1, dtype=_softmax_type(weight))
+
+
+def _cut(weight: Tensor, among: slice) -> tuple[Tensor, slice]:
+    """The matrix to multiply by, and the columns of the logits to keep. A GPU cuts the logits: a
+    product of an odd width is slow, and may round otherwise than the kernel's that it checks."""
+    return (weight[among], slice(None)) if shapes.is_dynamic(weight) else (weight, among)
 
 
 class _Rows:
@@ -58,10 +65,12 @@ class _Rows:
 
 class _TokenLogProbs(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        picked, means, ctx.kept = [], [], {}
+    def forward(
+        ctx: Any, hidden: Tensor, weight: Tensor, tokens: Tensor, columns: slice | None
+    ) -> tuple[Tensor, Tensor]:
+        picked, means, ctx.kept, ctx.columns = [], [], {}, columns
         for rows in chunks(hidden, weight):
-            log_probs = _log_probs(hidden[rows], weight)  # [rows, vocab]
+            log_probs = _log_probs(hidden[rows], weight, columns)  # [rows, vocab]
             picked.append(log_probs.gather(1, tokens[rows]))
             means.append(log_probs.mean(1))
             if rows.start * len(weight) < KEPT:
@@ -70,32 +79,33 @@ class _TokenLogProbs(torch.autograd.Function):
         return precise(torch.cat(picked)), precise(torch.cat(means))
 
     @staticmethod
-    def backward(ctx: Any, by_picked: Tensor, by_mean: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, by_picked: Tensor, by_mean: Tensor) -> tuple[Tensor, Tensor, None, None]:
         hidden, weight, tokens = ctx.saved_tensors
-        dtype = _softmax_type(weight)
+        dtype, columns = _softmax_type(weight), ctx.columns or slice(None)
         total = (by_picked.sum(1) + by_mean).to(dtype)[:, None]
-        spread = (by_mean / len(weight)).to(dtype)[:, None]
+        spread = (by_mean / len(weight[columns])).to(dtype)[:, None]
         by_picked = by_picked.to(dtype)
         by_hidden = torch.empty_like(hidden)
         by_weight = precise(torch.zeros_like(weight))
         for rows in chunks(hidden, weight):
             log_probs = ctx.kept.pop(rows.start, None)
             if log_probs is None:
-                log_probs = _log_probs(hidden[rows], weight)
+                log_probs = _log_probs(hidden[rows], weight, columns)
             by_logits = log_probs.exp_().mul_(-total[rows]).add_(spread[rows])
             by_logits = by_logits.scatter_add_(1, tokens[rows], by_picked[rows]).to(weight.dtype)
-            torch.mm(by_logits, weight, out=by_hidden[rows])
-            by_weight += precise(by_logits.T @ hidden[rows])
-        return by_hidden, by_weight.to(weight.dtype), None
+            torch.mm(by_logits, weight[columns], out=by_hidden[rows])
+            by_weight[columns].add_(precise(by_logits.T @ hidden[rows]))
+        return by_hidden, by_weight.to(weight.dtype), None, None
 
 
 @kernels.replaced_by("loss_kernels.look_up", kernels.FLOATS)
 def _look_up(
     hidden: Tensor, weight: Tensor, tokens: Tensor, among: slice | None
 ) -> tuple[Tensor, Tensor]:
-    if among:
-        weight, tokens = weight[among], tokens - among.start
-    return _TokenLogProbs.apply(hidden, weight, tokens)
+    if among is None:
+        return _TokenLogProbs.apply(hidden, weight, tokens, None)
+    weight, columns = _cut(weight, among)
+    return _TokenLogProbs.apply(hidden, weight, tokens - among.start, columns)
 
 
 def token_log_probs(
@@ -157,8 +167,7 @@ def sample_tokens(
 ) -> Tensor:  # [..., count] independent samples
     rows = _Rows(hidden, wanted)
     hidden, draws = rows.pack(hidden), rows.pack(draws)
-    # A GPU cuts the logits and not the matrix, since a product of an odd width is slow.
-    weight, columns = (weight[among], slice(None)) if shapes.is_dynamic(weight) else (weight, among)
+    weight, columns = _cut(weight, among)
     samples = []
     for chunk in chunks(hidden, weight):
         mass = precise((hidden[chunk] @ weight.T)[:, columns]).softmax(-1).cumsum(-1)
