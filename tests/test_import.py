@@ -139,6 +139,17 @@ def test_a_dictionary_of_lower_case_words_needs_no_codes():
     assert loaded(imported(codes=None)).split("Ein Hund Katze") == ["ein ", "hund ", "<unk>"]
 
 
+def test_a_piece_may_start_with_a_byte_order_mark():
+    save(source := [*GERMAN, "\ufeff", "\ufeff@@"])
+    assert Codec(imported()).foreign.source == source
+
+
+def test_codes_without_a_header_may_end_a_word_with_any_piece():
+    write_lines(Path("codes"), ["H u", "n d"])
+    save(["Hu@@", "nd"])
+    assert loaded(imported()).split("Hund") == ["Hu", "nd "]
+
+
 def test_tokenised_text_is_left_alone():
     model = loaded(imported(tokenised=True))
     assert model.split("a @-@ &apos;") == ["a ", "@-@ ", "&apos; "]

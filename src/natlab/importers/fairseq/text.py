@@ -1,6 +1,7 @@
 """fairseq's dictionaries and the user's codes, as a model's vocabulary."""
 
 import re
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from natlab.data.codec import CODES, SENTENCEPIECE, VOCABULARY, Languages, write
 from natlab.data.foreign import CONTINUES, HYPHEN, SPECIAL_WORDS, Foreign
 from natlab.data.language_codes import is_unspaced
 from natlab.data.options import TextOptions
-from natlab.data.read import read_lines
+from natlab.data.read import opened, read_lines
 from natlab.data.sentence_pieces import load_processor
 from natlab.data.tokenise import SPACE
 from natlab.data.vocabulary import BYTE_NAMES, Vocabulary
@@ -47,7 +48,11 @@ class Dictionary:
 
 def _read_dictionary(file: Path) -> Dictionary:
     lines = dict.fromkeys(["<s>", "<pad>", "</s>", "<unk>"], 0)
+    with opened(file) as raw:
+        marked = {number for number, line in enumerate(raw, 1) if line.startswith(BOM_UTF8)}
     for number, line in enumerate(read_lines(file), 1):
+        if number > 1 and number in marked:  # one in the training text is a piece like any other
+            line = f"\ufeff{line}"
         if not line.strip():
             continue
         if not (entry := ENTRY.fullmatch(line)):
@@ -87,8 +92,12 @@ def _write_bpe(given: Path, file: Path) -> set[str]:
     else:
         Bpe(given)  # so that a fault is reported in the user's file
     write_lines(file, lines)
-    made = map("".join, Bpe(file).ranks)
-    return {piece.removesuffix(END) if piece.endswith(END) else piece + CONTINUES for piece in made}
+    bpe = Bpe(file)
+    made = set(map("".join, bpe.ranks))
+    inner = {piece for piece in made if not piece.endswith(END)}
+    # Where END is a symbol of its own, a piece that was never merged with it can end a word too.
+    last = made if bpe.end_apart else made - inner
+    return {piece + CONTINUES for piece in inner} | {piece.removesuffix(END) for piece in last}
 
 
 def _write_codes(folder: Path, source: Dictionary, codes: Path, sentencepiece: bool) -> None:
