@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from natlab.config import Plan, Study, load_study
-from natlab.driver.announce import DEPENDS, ON_WINNER, UNSURE, Reasons, first_few
+from natlab.driver.announce import UNSURE, Dependence, Reason, Reasons, first_few
 from natlab.driver.catch_up import left_after_catching_up
 from natlab.driver.changes import own_changes
 from natlab.driver.forecast import Forecast
@@ -29,9 +29,11 @@ REST = "(study)"  # the row of the jobs that are no system's; a system cannot ha
 STOPPED = "Stopped"  # begins the error of a training that saved itself at a signal
 
 
-def _is_implied(change: str, changes: list[str]) -> bool:
+def _is_implied(change: Reason, changes: list[Reason]) -> bool:
     """To depend on which of a system's trials wins is to depend on that system."""
-    return ON_WINNER.format(change.removeprefix(DEPENDS.format(""))) in changes
+    if isinstance(change, Dependence) and not change.winner:
+        return Dependence(change.on, winner=True) in changes
+    return False
 
 
 class Standing:
@@ -39,7 +41,7 @@ class Standing:
         self,
         layout: Layout,
         steps: list[Step],
-        unmade: Mapping[str, list[str]],
+        unmade: Mapping[str, list[Reason]],
         errors: Mapping[Path, str],
         running: bool,
     ) -> None:
@@ -110,17 +112,17 @@ def _of_the_run(layout: Layout) -> Standing:
     return Standing(layout, results.steps, {job: [] for job in unmade}, results.failures, True)
 
 
-def _changes(task: Task, why: Reasons) -> list[str]:
+def _changes(task: Task, why: Reasons) -> list[Reason]:
     """What has put a job's results out of date. An earlier job of its system speaks for itself."""
     forecast = why.forecast
     if isinstance(task.job, Train):
         return [r for r in why(task) if r != UNSURE] or ["its data or weights must be checked"]
     if not (system := task.wildcards.get("system")):
-        return [f"{task.step.name} must run again"] * forecast.is_ready(task)
+        return [f"{task.step.name} must run again"] if forecast.is_ready(task) else []
     stale = (other for other in forecast.before(task) if not forecast.ledger.is_current(other.step))
     causes = [other.wildcards.get("system", other.step.name) for other in stale]
     found = own_changes(forecast, task) or [f"{task.step.name} must run again"] * (not causes)
-    return found + [DEPENDS.format(cause) for cause in causes if cause != system]
+    return [*found, *(Dependence(cause) for cause in causes if cause != system)]
 
 
 def _at_rest(study: Study, last: LastRun) -> Standing:

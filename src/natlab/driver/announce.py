@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from natlab.driver.changes import change, differences, own_changes
 from natlab.driver.forecast import Forecast
@@ -17,26 +17,38 @@ from natlab.stages.trials import Choose
 UNSURE = "unsure"  # the store has the weights, unless the data has changed in a way not recorded
 HASHES = {"train": "the training data", "valid": "the validation set", "bpe": "the vocabulary"}
 AGAIN = "started again, as the store has no checkpoint of it"
-DEPENDS, ON_WINNER = "it depends on {}", "it depends on which trial of {} wins"
 DATA_SETTINGS = ("preset", "source", "target", "bpe")
 SHOWN = 3  # reasons or jobs in one line
 
 
-def first_few(texts: Iterable[str], between: str = ", ") -> str:
-    found = list(dict.fromkeys(texts))
+class Dependence(NamedTuple):
+    """On a system, or on the result of a job that is no system's."""
+
+    on: str
+    winner: bool = False  # whether it is open which of that system's trials wins
+
+    def __str__(self) -> str:
+        return "it depends on " + (f"which trial of {self.on} wins" if self.winner else self.on)
+
+
+type Reason = str | Dependence
+
+
+def first_few(texts: Iterable[Reason], between: str = ", ") -> str:
+    found = list(dict.fromkeys(map(str, texts)))
     more = [f"and {len(found) - SHOWN} more"] * (len(found) > SHOWN)
     return between.join(found[:SHOWN] + more)
 
 
-def _settings_changed(job: Train, earlier: Stored) -> list[str]:
+def _settings_changed(job: Train, earlier: Stored) -> list[Reason]:
     return [change(key, *values) for key, values in job.changes(earlier.settings).items()]
 
 
 class Reasons:
     def __init__(self, forecast: Forecast) -> None:
-        self.forecast, self.known = forecast, dict[Task, list[str]]()
+        self.forecast, self.known = forecast, dict[Task, list[Reason]]()
 
-    def __call__(self, task: Task) -> list[str]:
+    def __call__(self, task: Task) -> list[Reason]:
         """Why a training will run, or why a job before one may give something new."""
         if task not in self.known:
             find = self._training if isinstance(task.job, Train) else self._job
@@ -52,14 +64,14 @@ class Reasons:
         stored = (Stored.read(job.store / "training" / name) for name in names)
         return next(filter(None, chain(stored, (own for _, own in job.own_models()))), None)
 
-    def _training(self, task: Task) -> list[str]:
+    def _training(self, task: Task) -> list[Reason]:
         assert isinstance(task.job, Train)
         folder = self.forecast.folder(task)
         return (
             self._with_data(task, task.job, folder) if folder else self._before_data(task, task.job)
         )
 
-    def _with_data(self, task: Task, job: Train, folder: Path) -> list[str]:
+    def _with_data(self, task: Task, job: Train, folder: Path) -> list[Reason]:
         """Its data and parents are there, so its place in the store is known."""
         now = self.forecast.hashes(task)
         if job.needs_no_training(folder, now):
@@ -69,10 +81,10 @@ class Reasons:
         if not (earlier := self._earlier(job)):
             return ["new"]
         changed = (key for key in now if now[key] != earlier.hashes.get(key))
-        data = [f"{HASHES.get(key, f'its {key} parent')} changed" for key in changed]
-        return _settings_changed(job.chosen(), earlier) + data or [AGAIN]
+        data = (f"{HASHES.get(key, f'its {key} parent')} changed" for key in changed)
+        return [*_settings_changed(job.chosen(), earlier), *data] or [AGAIN]
 
-    def _before_data(self, task: Task, job: Train) -> list[str]:
+    def _before_data(self, task: Task, job: Train) -> list[Reason]:
         """Its data or a parent is yet to be made, and may come out as it was."""
         alike = any(s.model.exists() and not job.changes(s.settings) for s in self.forecast.stored)
         if alike and self.forecast.outputs(task):
@@ -89,32 +101,33 @@ class Reasons:
             return [UNSURE]
         return ["resumed" if (earlier.folder / "last.safetensors").exists() else AGAIN]
 
-    def _upstream(self, task: Task) -> list[str]:
-        forecast, reasons = self.forecast, []
+    def _upstream(self, task: Task) -> list[Reason]:
+        forecast, reasons = self.forecast, list[Reason]()
         unknown = (path for path in task.step.inputs if not forecast.expected(path))
         for maker in dict.fromkeys(filter(None, map(forecast.makers.get, unknown))):
             if isinstance(maker.job, Choose):
                 open_race = self._upstream(maker) != [UNSURE] or self._has_other_trials(maker)
                 name = maker.wildcards["system"]
-                reasons.append(ON_WINNER.format(name) if open_race else UNSURE)
+                reasons.append(Dependence(name, winner=True) if open_race else UNSURE)
             elif not isinstance(maker.job, Train):
                 reasons += self(maker)
             elif self(maker) in ([], [UNSURE]):
                 reasons.append(UNSURE)
             else:
-                reasons.append(DEPENDS.format(maker.wildcards["system"]))
+                reasons.append(Dependence(maker.wildcards["system"]))
         return list(dict.fromkeys(reasons))
 
     def _has_other_trials(self, task: Task) -> bool:
         receipt = self.forecast.earlier_receipt(task)
         return not receipt or receipt["settings"] != task.step.settings
 
-    def _job(self, task: Task) -> list[str]:
+    def _job(self, task: Task) -> list[Reason]:
         reasons, own = self._upstream(task), own_changes(self.forecast, task)
         if own is None and not any(self.forecast.earlier_outputs(task)):
             return reasons or ["its data is new"]
         # The job may give what it gave before, as after saving a file with other line ends.
-        return reasons + [f"{reason}, if that changes its data" for reason in own or []] or [UNSURE]
+        reasons += (f"{reason}, if that changes its data" for reason in own or [])
+        return reasons or [UNSURE]
 
 
 class Announcement:
