@@ -1,10 +1,11 @@
 import random
 import re
 from collections import defaultdict
-from types import SimpleNamespace
+from pathlib import Path
 from unicodedata import normalize
 
 import pytest
+from inline import made
 from sacremoses import MosesDetokenizer
 
 from natlab.data.codec import Languages
@@ -12,7 +13,9 @@ from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
 from natlab.data.synthetic import generate
 from natlab.evaluation.health import OutputCheck, check_together
+from natlab.files import write_lines
 from natlab.publish.faults import faults
+from natlab.publish.results import Results
 
 
 def check(text, source="de", target="en"):
@@ -27,16 +30,19 @@ def counts(findings):
     return {finding.check: finding.count for finding in findings if finding.count}
 
 
-def test_the_file_that_is_furthest_off_comes_first():
-    references, rows = ["a" * 100] * 4, []
-    for size in (77, 0, 200, 55, 125):
-        found = check(TextSet(["b"] * 4, [references]))(["a" * size] * 4)
-        rows += [{"system": size, "lines": 4, **f._asdict()} for f in found]
-    rows = [row for row in rows if row["check"] == "length_ratio"]
-    for system, count, lines in [("large", 30, 3000), ("small", 20, 100)]:
-        rows.append({"system": system, "check": "empty", "count": count, "lines": lines})
-    ranked = faults(SimpleNamespace(table=lambda name: rows))
-    assert [row["system"] for row in ranked] == ["small", "large", 0, 200, 55, 77, 125]
+def test_the_file_that_is_furthest_off_comes_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {f"s{size}": ["a" * size] * 4 for size in (100, 77, 0, 200, 55, 125)}
+    for name, lines in (files | {"gap": ["", *["a" * 130] * 3]}).items():
+        write_lines(Path(name), lines)
+    systems = {name: {"outputs": {"t": name}} for name in ["gap", *files]}
+    study = {"name": "s", "source": "qaa", "target": "qab", "tests": {"t": {"target": "s100"}}}
+    run = made(study | {"systems": systems}, "results/s/health.tsv")
+    ranked = [(row["check"], row["system"]) for row in faults(Results(run.layout.settings))]
+    assert ranked[:7] == [
+        *(("empty", name) for name in ("s0", "gap")),
+        *(("length_ratio", f"s{size}") for size in (0, 200, 55, 77, 125)),
+    ]
 
 
 def test_health_blames_only_what_the_system_did():

@@ -61,14 +61,23 @@ def _share(test: Callable[[str], object], lines: list[str]) -> float:
     return sum(map(bool, map(test, lines))) / max(sum(map(bool, lines)), 1)
 
 
+def _first_references(test: TextSet) -> list[str]:
+    """For each line, the first reference that it has."""
+    return [next(filter(str.strip, row), "") for row in zip(*test.references, strict=True)]
+
+
+def length_ratio(lines: list[str], test: TextSet) -> float:
+    """In characters, to the reference. It is 1 if there is none."""
+    theirs = sum(map(len, _first_references(test)))
+    return sum(map(len, lines)) / theirs if theirs else 1.0
+
+
 class OutputCheck:
     """For the outputs of one test set. What the source or the reference has too is no fault."""
 
     def __init__(self, test: TextSet, languages: Languages) -> None:
         self.test, self.languages = test, languages
-        # For each line, the first reference that it has.
-        rows = zip(*test.references, strict=True)
-        self.references = [next(filter(str.strip, row), "") for row in rows]
+        self.references = _first_references(test)
         self.matcher = Matcher(self.references)
 
     def __call__(self, lines: list[str]) -> list[Finding]:
@@ -126,7 +135,7 @@ class OutputCheck:
         references, text = self.references, self.languages.text
         ours, theirs = sum(map(len, lines)), sum(map(len, references))
         off = theirs > 0 and _odd(ours, theirs, ODD_TOTAL)
-        ratio = f"{ours / theirs:.2f} of the reference's characters" if off else ""
+        ratio = f"{length_ratio(lines, self.test):.2f} of the reference's characters" if off else ""
         apart = _share(APART, lines) > 0.5 and theirs > 0 and _share(APART, references) < 0.1
         cased = _share(lambda line: line != line.lower(), references) > 0.5 and not text.lowercase
         lower = cased and any(map(str.islower, lines)) and all(x == x.lower() for x in lines)

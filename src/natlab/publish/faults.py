@@ -10,10 +10,10 @@ from natlab.tables import Row
 NUMBER = re.compile(r"\d+(?:,\d{3})*")
 
 
-def _severity(row: Row) -> float:
+def _severity(results: Results, row: Row) -> float:
     """Up to 1, among findings of one kind."""
     if row["check"] == "length_ratio":  # it counts every line, however far off the file is
-        ratio = float(row["detail"].split()[0])
+        ratio = results.odd_lengths[row["system"], row["test"]]
         return 1 - min(ratio, 1) / max(ratio, 1)
     return float(row["count"] / row["lines"])
 
@@ -21,7 +21,8 @@ def _severity(row: Row) -> float:
 def faults(results: Results) -> list[Row]:
     """The rows of health.tsv that found something, by kind and the worst first."""
     rows = [row for row in results.table("health") if row["count"]]
-    return sorted(rows, key=lambda row: (list(WORDING).index(row["check"]), -_severity(row)))
+    kinds = list(WORDING)
+    return sorted(rows, key=lambda row: (kinds.index(row["check"]), -_severity(results, row)))
 
 
 def alarming(results: Results) -> list[Row]:

@@ -7,6 +7,7 @@ from typing import Any
 from natlab.data.read import read_lines
 from natlab.data.sets import TextSet
 from natlab.engine.journal import Event, read_journal, select
+from natlab.evaluation.health import length_ratio
 from natlab.evaluation.measure import Key, Measured, load_measures, lower_is_better, score_rows
 from natlab.files import read_json
 from natlab.last_run import LastRun
@@ -58,6 +59,17 @@ class Results:
 
     def translation(self, system: str, test: str) -> list[str]:
         return list(read_lines(self.layout.system(system).translation(test)))
+
+    @cached_property
+    def odd_lengths(self) -> dict[tuple[str, str], float]:
+        """The length ratio of each translation that the health check found too long or short."""
+        rows = (row for row in self.table("health", check="length_ratio") if row["count"])
+        return {
+            (system, test): length_ratio(
+                self.translation(system, test), TextSet.load(self.layout.test(test))
+            )
+            for system, test in ((row["system"], row["test"]) for row in rows)
+        }
 
     @cached_property
     def measures(self) -> dict[Key, Measured]:
