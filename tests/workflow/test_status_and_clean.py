@@ -180,7 +180,17 @@ def test_clean_keeps_what_another_study_or_a_job_left_behind_still_uses(study):
     assert not {weights, folder} & unused(delete=True) and Path("link/model.json").exists()
 
 
+def test_clean_keeps_a_users_backup_and_edited_translation(study):
+    shutil.copytree(RESULTS / "systems/at", RESULTS / "systems/at-old", symlinks=True)
+    write_lines(RESULTS / "systems/at/translations/test.edited.txt", ["mine"])
+    assert unused(delete=True) == set()
+
+
 def test_clean_follows_no_link(study, tmp_path):
+    study["systems"] |= dict.fromkeys(["gone", "linked"], study["systems"]["x"])
+    with Inline(study):
+        del study["systems"]["gone"], study["systems"]["linked"]
+    made(study)
     write_lines(outside := tmp_path / "outside/precious", ["x"])
     (RESULTS / "systems/gone").mkdir()
     (RESULTS / "systems/gone/inner").symlink_to(outside.parent)

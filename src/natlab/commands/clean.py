@@ -21,7 +21,7 @@ from natlab.stages.train import Train
 from natlab.stages.trainings import LOCK, Stored
 from natlab.stages.translate import Distil
 
-# Nothing else is ever deleted, so sheets for annotators and a user's own notes are safe.
+# Nothing else is ever deleted, so sheets for annotators are safe.
 STORED = {"store/training/*": "a training", "store/distilled/*.tsv": "distilled text"}
 MADE = {  # in the study's folder, and among the results that were put aside
     "systems/*/": "a system",
@@ -94,6 +94,20 @@ def _size(path: Path) -> int:
     return path.lstat().st_size if inside is None else sum(map(_size, inside))
 
 
+def _planned_names(layout: Layout) -> set[str]:
+    """Every system, test set, corpus and metric that a job was ever planned for. A backup or an
+    edited translation that a user has put beside the results has none of these names."""
+    folder = layout.order("any").parent
+    jobs = (order.relative_to(folder).with_suffix("") for order in folder.rglob("*.json"))
+    return {name for job in jobs for name in job.parts}
+
+
+def _names(path: Path, pattern: str) -> set[str]:
+    """What the pattern's stars stand for."""
+    pairs = zip(path.parts, Path(pattern).parts, strict=True)
+    return {part.removesuffix(form[1:]) for part, form in pairs if form.startswith("*")}
+
+
 def _description(path: Path, kind: str) -> str:
     if path.parent.name == "training" and (stored := Stored.read(path)):
         training = stored.settings["training"]
@@ -136,11 +150,12 @@ class Leftovers:
 
     def find(self) -> dict[Path, str]:
         """Each file or folder, with what it is."""
-        root, found = self.layout.root, dict[Path, str]()
+        root, found, planned = self.layout.root, dict[Path, str](), _planned_names(self.layout)
         for folder, patterns in [(root, STORED | MADE), (self.layout.aside(root), MADE)]:
             for pattern, kind in patterns.items():
                 for path in sorted(folder.glob(pattern)):
-                    if found.keys().isdisjoint(path.parents) and self._is_free(path):
+                    ours = pattern in STORED or _names(path.relative_to(folder), pattern) <= planned
+                    if ours and found.keys().isdisjoint(path.parents) and self._is_free(path):
                         found[path] = _description(path, kind)
         return found
 
