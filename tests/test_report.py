@@ -414,6 +414,18 @@ def test_the_dagger_needs_no_win_over_another_autoregressive_system(
     assert table.rows[0][1].mark == dagger and ("†" in "".join(table.notes)) == bool(dagger)
 
 
+@pytest.mark.parametrize("system", ["at", "dat"])
+def test_a_system_that_lacks_a_seed_says_so_and_its_first_seed_earns_no_mark(results, system):
+    short = Results(results.layout.settings)
+    for table in ("seeds", "seed_gaps"):
+        rows = short.table(table)
+        short._tables[table] = [r for r in rows if system not in (r["system"], r.get("baseline"))]
+    short.translated = [pair for pair in results.translated if pair[0] != f"{system}@seed=2"]
+    assert "dat" in marks(results, "test", "chrf") and "dat" not in marks(short, "test", "chrf")
+    row = next(row for row in score_table(short, "test").rows if row[0].text == system)
+    assert (row[2].text, row[-1].text) == ("", f"{system}@seed=2: not run")
+
+
 @pytest.mark.slow
 def test_one_table_over_two_directions(results, monkeypatch, capsys):
     def natlab(*words):

@@ -53,7 +53,9 @@ def marks(results: Results, test: str, metric: str) -> dict[str, str]:
             found[row["system"]] = NOISE
         elif found.get(row["system"]) != way(row):
             found[row["system"]] = ""
-    return found
+    # While a seed is missing there is no mean, and the first seed alone must not earn a mark.
+    shown = values_of(results, test, metric)
+    return {s: mark for s, mark in found.items() if {s, wanted["baseline"]} <= shown.keys()}
 
 
 def values_of(results: Results, test: str, metric: str) -> dict[str, float]:
@@ -107,6 +109,13 @@ def speedup_cell(row: Row, name: str, interval: bool = False) -> Cell:
     return Cell(text, True, mark="?" * (name in row.get("noisy", "").split()), hint=bounds)
 
 
+def _status(results: Results, system: str, rows: list[str], running: bool) -> str:
+    """Its own, or else that of its further seeds, where these have no rows."""
+    twins = (s for s, e in results.systems.items() if e.get("repeats") == system and s not in rows)
+    others = (f"{s}: {state}" for s in twins if (state := results.status(s, running)))
+    return results.status(system, running) or "; ".join(others)
+
+
 def score_table(results: Results, test: str, running: bool = False) -> Table:
     # Until the seeds are gathered, each shows as a system of its own.
     shown = results.listed if results.table("seeds") else results.systems
@@ -132,7 +141,7 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
     if any(found := [spoilers(results, system, test) for system in systems]):
         columns["Findings"] = [linked(Link(text, "output-health")) for text in found]
         notes.append("Findings put a score in doubt. In brackets is the number of lines concerned.")
-    if any(statuses := [results.status(system, running) for system in systems]):
+    if any(statuses := [_status(results, system, systems, running) for system in systems]):
         columns["Status"] = list(map(cell, statuses))
 
     notes += key_to_marks(chain(*columns.values()))
