@@ -22,7 +22,7 @@ from natlab.data.synthetic import generate
 from natlab.driver.unfinished import write_what_has_finished
 from natlab.engine.journal import select
 from natlab.files import write_lines
-from natlab.publish import report, sentences
+from natlab.publish import analyses, report, sentences
 from natlab.publish.results import Results
 from natlab.publish.summary import conclusions
 from natlab.publish.table import marks, score_table
@@ -424,6 +424,25 @@ def test_a_system_that_lacks_a_seed_says_so_and_its_first_seed_earns_no_mark(res
     assert "dat" in marks(results, "test", "chrf") and "dat" not in marks(short, "test", "chrf")
     row = next(row for row in score_table(short, "test").rows if row[0].text == system)
     assert (row[2].text, row[-1].text) == ("", f"{system}@seed=2: not run")
+
+
+def test_fewer_annotated_lines_do_not_win_and_an_error_is_of_one_kind(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study = outputs_study("s", "qaa", "qab", at=TARGETS, nat=TARGETS[::-1])
+    rows = [("at", n, "Locale convention/Date format") for n in range(3)] + [("nat", 0, "Locale")]
+    sheet = [f"{s}\t{n + 1}\tone\t{SOURCES[n]}\t{c}\tMinor" for s, n, c in rows]
+    write("mqm.tsv", ["system\tseg_id\trater\tsource\tcategory\tseverity", *sheet])
+    results = Results(made(study | {"mqm": {"annotations": ["mqm.tsv"]}}).layout.settings)
+    table, caution = score_table(results, "test"), "numbers of lines: 3 of at, 1 of nat."
+    assert not any(row[table.header.index("MQM")].best for row in table.rows)
+    assert not any("MQM" in sentence.text for sentence in conclusions(results))
+    assert caution in "".join(table.notes)
+    assert any(caution in warning.text for warning in report.warnings_of(results))
+    kinds = next(analyses._mqm(results, None))
+    assert [[c.text for c in row[-2:]] for row in kinds.rows] == [
+        ["0.00", "3.00"],
+        ["1.00", "0.00"],
+    ]
 
 
 @pytest.mark.slow

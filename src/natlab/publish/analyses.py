@@ -150,9 +150,9 @@ def _mqm(results: Results, plotter: Plotter) -> Blocks:
     systems = list(dict.fromkeys([*judged, *(row["system"] for row in rows)]))
     categories = list(dict.fromkeys(row["category"] for row in rows))
 
-    def total(system: str, start: str = "", column: str = "weighted", **wanted: str) -> float:
+    def total(system: str, kind: str = "", column: str = "weighted", **wanted: str) -> float:
         own = results.table("mqm", system=system, **wanted)
-        return sum((row[column] for row in own if row["category"].startswith(start)), 0.0)
+        return sum((r[column] for r in own if kind in ("", r["category"].partition("/")[0])), 0.0)
 
     kinds = ["Fluency", "Accuracy", NON_TRANSLATION]
     kinds += sorted({category.partition("/")[0] for category in categories} - set(kinds))

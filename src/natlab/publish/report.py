@@ -16,6 +16,7 @@ from natlab.publish.results import Results
 from natlab.publish.sentences import browser_data
 from natlab.publish.settings import settings
 from natlab.publish.summary import conclusions
+from natlab.publish.table import uneven_mqm
 
 
 def warnings_of(results: Results, running: bool = False) -> Iterator[Cell]:
@@ -35,6 +36,8 @@ def warnings_of(results: Results, running: bool = False) -> Iterator[Cell]:
                 f"{overlap['in_training']} of the {overlap['lines']} sources of {test} are in the "
                 "training data, which flatters the trained systems."
             )
+        if caution := uneven_mqm(results, test):
+            yield Cell(caution)
     if faulty := sorted({row["system"] for row in alarming(results)}):
         check = Link("health check", "output-health")
         yield linked("The ", check, " has findings for ", *listing(faulty), ".")

@@ -31,7 +31,7 @@ def _are(systems: list[str]) -> str:
 
 
 def _best(results: Results, test: str) -> Prose:
-    first, *others = (m for m in results.metrics(test) if values_of(results, test, m))
+    first, *others = (m for m in results.metrics(test) if best_of(results, test, m))
     best, values = best_of(results, test, first), values_of(results, test, first)
     score = f"{values[best[0]]:.2f}"
     if len(values) == 1:
@@ -83,6 +83,6 @@ def _front(results: Results, test: str, metric: str) -> Prose:
 
 def conclusions(results: Results) -> Iterator[Cell]:
     for test in results.main_tests:
-        for metric in [m for m in results.metrics(test) if values_of(results, test, m)][:1]:
+        for metric in [m for m in results.metrics(test) if best_of(results, test, m)][:1]:
             found = _best(results, test), _against_baseline(results, test, metric)
             yield from (linked(*p) for p in [*found, _front(results, test, metric)] if p)

@@ -63,7 +63,20 @@ def values_of(results: Results, test: str, metric: str) -> dict[str, float]:
     return {key[0]: results.means[key] for key in keys if key in results.means}
 
 
+def uneven_mqm(results: Results, test: str) -> str:
+    """A caution, if the systems have different numbers of annotated lines."""
+    judged = values_of(results, test, "mqm")
+    counts = {system: int(results.measures[system, test, "mqm"].present.sum()) for system in judged}
+    each = ", ".join(f"{count:,} of {system}" for system, count in counts.items())
+    return (
+        f"The MQM sums on {test} do not compare, as they are over different numbers of lines: "
+        f"{each}. Use mqm_per_segment in scores.tsv."
+    ) * (len(set(counts.values())) > 1)
+
+
 def best_of(results: Results, test: str, metric: str) -> list[str]:
+    if metric == "mqm" and uneven_mqm(results, test):
+        return []
     values = values_of(results, test, metric)
     best = (min if results.lower_is_better(metric) else max)(values.values(), default=None)
     return [system for system, value in values.items() if value == best]
@@ -129,6 +142,7 @@ def score_table(results: Results, test: str, running: bool = False) -> Table:
     notes = [first] if metrics else []
     if lower := [LABELS[metric] for metric in metrics if results.lower_is_better(metric)]:
         notes.append(f"Lower is better in {linked(*listing(lower)).text}.")
+    notes += filter(None, [uneven_mqm(results, test)])
     if results.table("seeds"):
         count = len(results.study["seeds"])
         notes.append(f"A score with ± is the mean and standard deviation over {count} seeds.")
