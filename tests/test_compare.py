@@ -49,6 +49,7 @@ def test_it_gives_sacrebleus_scores_and_a_studys_tests_and_leaves_no_file(compar
         metrics = sacrebleu.corpus_bleu, sacrebleu.corpus_chrf
         assert numbers(text, name) == [f"{m(lines, [REFERENCE]).score:.2f}" for m in metrics]
     assert "poor: special tokens (3 of 30 lines)" in text and "▼" in text.split("\n")[3]
+    assert "† means" in text and "†" not in compare("--reference ref poor good")
     study = {"name": "s", "source": "de", "target": "en", "tests": {"t": {"target": "ref"}}}
     run = made(study | {"systems": {name: {"outputs": {"t": name}} for name in ("good", "poor")}})
     row = read_table(run.layout.table("significance"))[0]

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from natlab.publish import labels, overview
+from natlab.publish import labels, overview, summary
 from natlab.publish.canvas import LINE
+from natlab.publish.page import linked
 from natlab.publish.plots import OF_SYSTEM, Plotter, colour
 from natlab.publish.tradeoff import front
 from natlab.publish.training import validation_plots
@@ -30,6 +31,12 @@ def test_the_front_is_what_nothing_beats_in_both(lower):
         }
         found = front(points, lower)
         assert set(found) == unbeaten and found == sorted(found, key=lambda name: points[name][0])
+
+
+def test_the_sentence_on_a_long_front_ends_with_the_fastest(monkeypatch):
+    monkeypatch.setattr(summary, "timed", lambda *_: {s: (n, -n) for n, s in enumerate(NAMES[:10])})
+    prose = summary._front(SimpleNamespace(lower_is_better=lambda _: False), "test", "bleu")
+    assert "at-7, at-8 and at-9, both" in linked(*prose).text
 
 
 def test_no_two_systems_share_a_colour():

@@ -23,7 +23,7 @@ from natlab.ledger import Ledger
 from natlab.publish.faults import faults, finding
 from natlab.publish.page import BETTER, LABELS, WORSE, Table, cell
 from natlab.publish.results import Results
-from natlab.publish.table import score_table
+from natlab.publish.table import DAGGER, score_table
 from natlab.settings import SettingError
 
 TEST = "test"
@@ -125,7 +125,9 @@ class Comparison:
             logging.warning(f"{metric} gave no score. If it needs the source, give --source.")
         scores, language = score_table(results, TEST), english_name(results.study["target"])
         scores.title = f"Scores on {lines:,} lines of {language}"
-        yield scores.text()
+        dagger = any(one.mark == DAGGER for row in scores.rows for one in row)
+        key = f"\n{DAGGER} means that the first file is significantly better than every other."
+        yield scores.text() + key * dagger
         if rows := [
             [r["system"], LABELS[metric], r["delta"], r["low"], r["high"], cell(r["p"], 3)]
             for metric in metrics

@@ -273,8 +273,10 @@ def analyses(results: Results, plotter: Plotter) -> Iterator[Section]:
     yield Section("MQM", about, list(_mqm(results, plotter)))
     about = (
         "From source ids to target ids, one sentence at a time and in batches. Times are "
-        "mean ± standard deviation, and each speed-up has its 95% interval in brackets. The "
-        "last columns compare with the fastest autoregressive system that scores no worse."
+        "mean ± standard deviation, and each speed-up has its 95% interval in brackets. It "
+        "comes from timing a system in turn with the baseline, so on a busy machine it differs "
+        "from the ratio of the times shown. The last columns compare with the fastest "
+        "autoregressive system that scores no worse."
     )
     yield Section("Speed", about, list(_speed(results)))
     yield Section("Sweeps", "", list(_sweeps(results, plotter)))

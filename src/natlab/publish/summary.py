@@ -70,15 +70,11 @@ def _front(results: Results, test: str, metric: str) -> Prose:
     if len(timed(results, test, metric, False)) < 2:
         return []
     prose: Prose = ["The ", Link("quality-speed front", slug(TITLE)), ", from best to fastest, is "]
+    prose += listing(list(map(to_card, alone)))  # in full, since the fastest come last
     if alone == batched:
-        return [*prose, *_named(alone), ", both for single sentences and in batches."]
-    return [
-        *prose,
-        *_named(alone),
-        " for single sentences. In batches it is ",
-        *_named(batched),
-        ".",
-    ]
+        return [*prose, ", both for single sentences and in batches."]
+    prose.append(" for single sentences. In batches it is ")
+    return [*prose, *listing(list(map(to_card, batched))), "."]
 
 
 def conclusions(results: Results) -> Iterator[Cell]:
