@@ -36,7 +36,7 @@ systems:
   iterative-kd: {method: iterative, distil_from: at, options: {passes: 2, sampled: false}}
   levenshtein-kd:
     {method: levenshtein, distil_from: at, options: {length_weight: 0.1}, tune: {eos_penalty: [0, 1]}}
-  insertion-kd: {method: insertion, distil_from: at, tune: {eos_penalty: [2, 3, 4]}}
+  insertion-kd: {method: insertion, distil_from: at, tune: {eos_penalty: [2, 3, 4, 5]}}
   blocks-kd: {method: blocks, distil_from: at}
   # Fine-tuned for 100 more updates. Each `-more` is its parent, tuned as long on its own loss.
   cmlm-kd-more:

@@ -34,7 +34,7 @@ systems:
   diffusion-kd: {method: diffusion, distil_from: at}
   iterative-kd: {method: iterative, distil_from: at}
   levenshtein-kd: {method: levenshtein, distil_from: at, tune: {eos_penalty: [0, 1, 2]}}
-  insertion-kd: {method: insertion, distil_from: at, tune: {eos_penalty: [0, 1, 2, 3]}}
+  insertion-kd: {method: insertion, distil_from: at, tune: {eos_penalty: [1, 2, 3, 4, 5]}}
   blocks-kd: {method: blocks, distil_from: at}
   # Fine-tuned for 200 more updates. Each `-more` is its parent, tuned as long on its own loss.
   cmlm-kd-more:

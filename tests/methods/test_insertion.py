@@ -19,12 +19,14 @@ def test_each_gap_is_scored_on_the_words_that_it_lacks(tau):
         kept = (~dropped & (target != PAD)).nonzero()[:, 0]
         hidden = model.read(target[None, kept], model.encode(source[None]))[0]
         gaps = model.joiner(torch.cat([hidden[:-1], hidden[1:]], 1))
+        own = []
         for logits, (left, right) in zip(tiny.logits(model, gaps), pairwise(kept), strict=True):
             words, scores = target[left + 1 : right].tolist() or [BLANK], logits.log_softmax(0)
             distances = (torch.arange(len(words)) - (len(words) - 1) / 2).abs()
             weights = (-distances / (tau or torch.inf)).softmax(0)
-            losses.append(-0.9 * (weights * scores[words]).sum() - 0.1 * scores.mean())
+            own.append(-0.9 * (weights * scores[words]).sum() - 0.1 * scores.mean())
             sizes.add(int(right - left - 1))
+        losses.append(torch.stack(own).mean())
     assert sizes >= {0, 1, 2, 3}
     assert_close(model.loss(batch)["loss"], torch.stack(losses).mean(), rtol=1e-6, atol=1e-6)
 

@@ -95,6 +95,8 @@ class Middling(NoOptions):
 class FillGaps(Objective[Inserter]):
     """Each gap predicts the words that it lacks, or BLANK. It needs `Middling` options."""
 
+    revision = 2
+
     def __call__(self, network: Inserter, batch: Batch) -> Terms:
         gaps = Gaps.of(batch.target, some_words(network, batch, fewest=0))
         hidden = network.gaps(network.read(gaps.draft, network.encode(batch.source)))
@@ -103,4 +105,5 @@ class FillGaps(Objective[Inserter]):
         picked, mean = token_log_probs(hidden, network.embedding.weight, choices, gaps.real)
         expected = (picked * gaps.shares(network.options.tau)).sum(-1)
         losses = smoothed_loss(expected, mean, batch.smoothing)
-        return {"loss": batch.token_mean(losses, gaps.real)}
+        # Each draft counts alike. By gaps, the empty one, where every search begins, hardly would.
+        return {"loss": batch.sentence_mean(losses.where(gaps.real, 0).sum(1) / gaps.real.sum(1))}
