@@ -14,7 +14,7 @@ from natlab.stages.base import Incidental, Job, Output
 class Report(Job):
     """Write the report, with its tables as LaTeX and its plots as PDF."""
 
-    revision = 3
+    revision = 4
     restores = False
     results: list[Path]  # all of them
     shown: str  # a hash of the settings
