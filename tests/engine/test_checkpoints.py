@@ -1,5 +1,6 @@
 """Whatever befalls a save, the checkpoint before it stays usable."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 from safetensors.torch import save
 
 from natlab.engine.checkpoint import Checkpoints
+from natlab.engine.journal import read_journal, select
 from natlab.engine.saved import load_model, save_model
 from natlab.errors import UserError
 from natlab.files import read_json, write_json
@@ -96,3 +98,17 @@ def test_damaged_weights_are_named(tmp_path, codec, kind, damage):
         file.write_bytes(DAMAGE[damage](file.read_bytes()))
         with pytest.raises(UserError, match=f"{file} is damaged"):
             load_model(folder)
+
+
+def test_a_training_that_ends_between_two_validations_can_be_made_longer(tmp_path):
+    def climbing(folder, updates):
+        options = {"updates": updates, "validate_every": 2, "average": 2}
+        one = tiny.trainer(folder, tiny.blueprint("at"), tiny.pairs(20), **options)
+        one.training = replace(one.training, validate=lambda _: one.progress.update)
+        return one
+
+    climbing(tmp_path / "short", 5).run()
+    longer = climbing(tmp_path / "long", 6)
+    longer.training = replace(longer.training, shorter=[tmp_path / "short"])
+    assert tiny.same_weights(longer.run(), climbing(tmp_path / "fresh", 6).run())
+    assert [e["update"] for e in select(read_journal(longer.journal.path), "resumed")] == [5]

@@ -64,9 +64,11 @@ class Checkpoints:
 
     def _kept(self, progress: Progress, options: TrainingOptions) -> list[int]:
         """The updates whose weights are kept. A longer training that validates less often would
-        choose other ones as its best."""
+        choose other ones as its best, and none would count a last validation out of turn."""
         spare = options.may_validate_less_often and not progress.scheduled
-        return [update for _, update in progress.best(None if spare else options.average)]
+        out_of_turn = progress.update % options.interval > 0 and options.validates(progress.update)
+        count = options.average + (out_of_turn and not progress.scheduled)
+        return [update for _, update in progress.best(None if spare else count)]
 
     def save(
         self, tensors: dict[str, Tensor], progress: Progress, options: TrainingOptions
