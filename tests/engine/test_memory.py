@@ -1,5 +1,6 @@
 """A batch that is split, for memory or among processes, gives the update of the whole."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from threading import Barrier
@@ -12,7 +13,7 @@ from recorder import RecordedGraphs
 from torch.testing import assert_close
 
 from natlab.engine.decode import Searcher
-from natlab.engine.device import Runtime
+from natlab.engine.device import KERNEL_CACHES, KERNELS_KEPT, Runtime
 from natlab.engine.team import Team
 from natlab.errors import UserError
 
@@ -144,3 +145,16 @@ def test_decoding_frees_its_graphs_before_it_halves_its_batch(half_trained, fixe
     searcher = Searcher(model, model.Decode(), runtime, 8)
     assert [output.ids for output in searcher(sources)] == tiny.translate(half_trained, sources)
     assert (runtime.graphs.refusal, searcher.batch_size) == ("out of GPU memory", 8)
+
+
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="oneDNN also multiplies here")
+@pytest.mark.parametrize(
+    "precision, given, expected",
+    [("fp32", KERNELS_KEPT, "0"), ("bf16", KERNELS_KEPT, KERNELS_KEPT), ("fp32", "500", "500")],
+)
+def test_a_training_in_fp32_keeps_no_kernels(tmp_path, monkeypatch, precision, given, expected):
+    monkeypatch.setenv(name := KERNEL_CACHES[0], given)
+    seen, plan = [], tiny.blueprint("at")
+    options = {"validate": lambda _: seen.append(os.environ[name]) or 0.0, "precision": precision}
+    tiny.trainer(tmp_path, plan, tiny.pairs(9), updates=1, **options).run()
+    assert (seen, os.environ[name]) == ([expected], given)

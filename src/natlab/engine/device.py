@@ -27,6 +27,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 FP16_PEAK = torch.finfo(torch.float16).max / 16  # other sentences may give larger values
 CAPTURED, PLAIN = "CUDA graphs", "PyTorch"
 KERNEL_CACHES = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"
+KERNELS_KEPT = "128"
 OTHER_BUILD = (
     "A build for CUDA 13 needs NVIDIA's driver 580 or later, and a card newer than the V100. "
     "For an older driver or card, install the build for CUDA 12.6: pip install "
@@ -198,7 +199,7 @@ def _tune_cpu() -> None:
     # oneDNN compiles a kernel for each matrix shape, and it and PyTorch each keep half a megabyte
     # for it. Batches come in thousands of shapes, so only those of the last few updates are kept.
     for name in KERNEL_CACHES:
-        os.environ.setdefault(name, "128")
+        os.environ.setdefault(name, KERNELS_KEPT)
     torch.set_flush_denormal(True)  # tiny probabilities would otherwise take the slow path
     yield_when_crowded()
     if platform.libc_ver()[0] == "glibc":
@@ -207,3 +208,19 @@ def _tune_cpu() -> None:
         libc.mallopt(trim_threshold, 1 << 30)
         libc.mallopt(mmap_threshold, 1 << 30)
         libc.mallopt(fast_bins, 0)  # small blocks kept there stop large ones from being joined
+
+
+@contextmanager
+def kernels_for_training(dtype: torch.dtype) -> Iterator[None]:
+    """Beside MKL, an fp32 training has oneDNN compute only GELU, whose kernels are quickly made.
+    Each one that is kept lies amid an update's activations and splits the space that they leave, so
+    the heap would grow with every new shape. None is kept, unless the user has chosen a number.
+
+    oneDNN reads the setting once, at its first kernel."""
+    name = KERNEL_CACHES[0]
+    needless = dtype == torch.float32 and torch.backends.mkl.is_available()
+    with ExitStack() as stack:
+        if needless and os.environ.get(name) == KERNELS_KEPT:
+            stack.callback(os.environ.update, {name: KERNELS_KEPT})
+            os.environ[name] = "0"
+        yield

@@ -18,7 +18,7 @@ from natlab.engine import journal
 from natlab.engine.batching import Batches
 from natlab.engine.checkpoint import Checkpoints, Progress
 from natlab.engine.decode import Searcher
-from natlab.engine.device import Runtime
+from natlab.engine.device import Runtime, kernels_for_training
 from natlab.engine.fitting import fitted_lengths, target_counts
 from natlab.engine.gradient import Gradients
 from natlab.engine.optimiser import Optimiser
@@ -105,7 +105,7 @@ class Trainer:
         """Train to the end, from the last checkpoint if there is one. Returns the fp32 model."""
         options = self.options
         log_every = min(max(options.updates // 100, 10), 100)
-        with _noting_signals() as signals:
+        with _noting_signals() as signals, kernels_for_training(self.optimiser.working.dtype):
             self._begin()
             progress, saved_at = self.progress, time.monotonic()
             while self.team.agree(not self._finished()):
@@ -136,7 +136,7 @@ class Trainer:
 
     def follow(self) -> None:
         """Share in the leader's updates until it says stop. Only the leader writes."""
-        with _noting_signals():
+        with _noting_signals(), kernels_for_training(self.optimiser.working.dtype):
             self.team.agree()  # the leader has put the checkpoint in place
             self._resume()
             while self.team.agree():
