@@ -84,3 +84,12 @@ def test_a_gpu_scores_among_words_without_cutting_the_matrix(monkeypatch, fixed_
     scales = list(map(torch.randn_like, expected))
     assert_close(actual, expected)
     assert_close(*(torch.autograd.grad(results, inputs, scales) for results in (actual, expected)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("vocab", [5, 301, 4096])
+def test_normalising_in_place_changes_no_bit(dtype, vocab):
+    hidden, weight = torch.randn(40, 8).to(dtype), torch.randn(vocab, 8).to(dtype)
+    tokens, wanted = torch.arange(vocab).expand(40, -1), torch.ones(40, dtype=torch.bool)
+    found, _ = projection.token_log_probs(hidden, weight, tokens, wanted)
+    assert torch.equal(found, (hidden @ weight.T).log_softmax(-1).float())

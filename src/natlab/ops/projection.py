@@ -35,7 +35,11 @@ def _softmax_type(weight: Tensor) -> torch.dtype:
 
 def _log_probs(hidden: Tensor, weight: Tensor, columns: slice | None = None) -> Tensor:
     logits = linear(hidden, weight)
-    return (logits[:, columns] if columns else logits).log_softmax(-1, dtype=_softmax_type(weight))
+    logits, dtype = logits[:, columns] if columns else logits, _softmax_type(weight)
+    if shapes.is_dynamic(logits) and logits.dtype == dtype:
+        # In place: the hole that a freed chunk leaves in the heap is just too small for the next.
+        return torch.log_softmax(logits, -1, out=logits)
+    return logits.log_softmax(-1, dtype=dtype)
 
 
 def _cut(weight: Tensor, among: slice) -> tuple[Tensor, slice]:
