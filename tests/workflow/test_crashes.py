@@ -29,6 +29,8 @@ def outcome(study):
     """All that a study makes and that no clock has a part in."""
     patterns = ["*.tsv", "data/**/*", "systems/*/model/weights*", "systems/*/translations/*"]
     files = (file for pattern in patterns for file in study.results.glob(pattern) if file.is_file())
+    # Snakemake marks a folder once its job has ended, so a kill can fall between the two.
+    files = (file for file in files if file.name != ".snakemake_timestamp")
     client, runs = study.mlflow()
     curves = {
         name: [(m.step, m.value) for m in client.get_metric_history(run.info.run_id, "valid/bleu")]
