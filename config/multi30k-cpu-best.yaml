@@ -1,4 +1,5 @@
-# The AT of multi30k-cpu-modern, trained for a quarter of an hour of one core without bf16.
+# The AT of multi30k-cpu-modern, trained for a quarter of an hour of one core without bf16, and a
+# one-pass student of it, which takes three times as long.
 name: multi30k-cpu-best
 source: de
 target: en
@@ -13,3 +14,11 @@ threads: 1
 speed: false
 systems:
   at: {method: at, tune: {length_penalty: [1, 1.5]}}
+  dat-kd: &dat {method: dat, distil_from: at, options: {upsample: 2, link_heads: 4}}
+  fa-dat-kd:
+    <<: *dat
+    method: fa_dat
+    parents: {init: dat-kd}
+    training: {updates: 300, lr: 1e-3, warmup: 10, validate_every: 100}
+    decode: {search: joint_viterbi}
+    tune: {beta: [0.8, 1, 1.2]}
