@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from natlab.data.vocabulary import BOS, EOS, FIRST_WORD, MASK, PAD
-from natlab.objectives.editing import Gaps
+from natlab.objectives.editing import Gaps, realigned
 from natlab.objectives.filling import some_words
 from natlab.ops.edits import capped, common_places, edited
 
@@ -85,6 +85,17 @@ def test_the_counts_of_the_gaps_restore_the_dropped_places():
     gaps = Gaps.of(batch.target, dropped)
     restored = edited(gaps.draft, gaps.draft != PAD, gaps.missing, batch.target.shape[1])
     assert restored.equal(batch.target.masked_fill(dropped, MASK))
+
+
+def test_a_drafts_words_take_the_earliest_places_that_they_can():
+    for target in strings(5):
+        flags = [[False, *row, False] for row in product([False, True], repeat=len(target))]
+        targets = tiny.padded([target] * len(flags))
+        for gone, found in zip(flags, realigned(targets, torch.tensor(flags)), strict=True):
+            rest = iter(enumerate(targets[0].tolist()))
+            draft = targets[0][~torch.tensor(gone)].tolist()
+            earliest = [next(at for at, token in rest if token == word) for word in draft]
+            assert (~found).nonzero()[:, 0].tolist() == earliest
 
 
 def test_the_loss_is_three_cross_entropies():

@@ -48,6 +48,13 @@ class Gaps(NamedTuple):
         return nearness.where(spanned, -torch.inf).softmax(-1)
 
 
+def realigned(target: Tensor, dropped: Tensor) -> Tensor:  # all [batch, time]
+    """The same draft, with each word at the earliest place that it can have. Where the target
+    repeats a word, one draft would otherwise be taught different counts."""
+    places = common_places(Gaps.of(target, dropped).draft, target)
+    return (target != PAD).scatter(1, places.clamp_min(0), False)
+
+
 def _classified(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
     losses = F.cross_entropy(
         logits.flatten(0, 1), labels.flatten(), reduction="none", label_smoothing=smoothing
@@ -58,9 +65,12 @@ def _classified(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tenso
 class ImitateEdits(Objective[Editor]):
     """One pass counts what each gap lacks, one fills it in, and one deletes the wrong guesses."""
 
+    revision = 2
+
     def __call__(self, network: Editor, batch: Batch) -> Terms:
         memory = network.encode(batch.source)
-        keys, dropped = network.decoder.read(memory), some_words(network, batch, fewest=0)
+        keys = network.decoder.read(memory)
+        dropped = realigned(batch.target, some_words(network, batch, fewest=0))
 
         gaps = Gaps.of(batch.target, dropped)
         logits = network.insertions(network.read(gaps.draft, memory, keys))
