@@ -92,3 +92,15 @@ assert len(os.listdir("/proc/self/task")) == 1
     env = os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_it_ends_if_the_driver_is_killed_while_it_is_still_starting():
+    script = """
+import os
+from natlab.driver.nursery import nursery
+with nursery():
+    os.kill(os.getpid(), 9)
+"""
+    # The output stays open for as long as the nursery lives.
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert ended.returncode == -9

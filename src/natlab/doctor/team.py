@@ -31,7 +31,8 @@ def check(visit: Visit) -> Iterator[Finding]:
     names = [f"cuda:{(device.index + n) % count}" if visit.on_gpu else "cpu" for n in range(2)]
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # or torchrun says at length that it does so
     options = ["--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    torchrun.main([*options, "-m", __name__, str(visit.folder), str(visit.tiny), *names])
+    words = map(str, (os.getpid(), visit.folder, visit.tiny, *names))
+    torchrun.main([*options, "-m", __name__, *words])
     first, second = (load_tensors(visit.folder / f"rank-{n}")[0]["gradient"] for n in range(2))
     error = toy.distance(first, _gradient(visit))
     text = f"{' and '.join(names)}: their gradient is {error:.2%} from one process's"
@@ -40,8 +41,8 @@ def check(visit: Visit) -> Iterator[Finding]:
         yield verdict(False, "the two processes hold different sums, so their weights would drift")
 
 
-def _take_part(folder: str, tiny: str, *devices: str) -> None:
-    end_with_parent(signal.SIGKILL)
+def _take_part(parent: str, folder: str, tiny: str, *devices: str) -> None:
+    end_with_parent(signal.SIGKILL, int(parent))
     visit = Visit.open(devices[int(os.environ["LOCAL_RANK"])], Path(folder), tiny == "True")
     team = Team.join(visit.runtime.device)
     gradient = _gradient(visit, team)

@@ -21,7 +21,8 @@ def nursery() -> Iterator[None]:
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"\0{os.environ[ADDRESS]}")
         listener.listen(socket.SOMAXCONN)
-        command = [sys.executable, "-m", "natlab.stages.nursery", str(listener.fileno())]
+        command = [sys.executable, "-m", "natlab.stages.nursery"]
+        command += [str(listener.fileno()), str(os.getpid())]
         environment = os.environ | {"OMP_NUM_THREADS": "1"}  # no pool of threads before a fork
         process = subprocess.Popen(command, pass_fds=[listener.fileno()], env=environment)
     try:

@@ -1,7 +1,7 @@
 """A process that imports torch and the rest once, and forks a copy of itself for each short job.
 
-`python -m natlab.stages.nursery SOCKET_FD`. The job's own command stays as a stand-in: it waits for
-the copy, and ends as that does. If the stand-in is killed, the copy dies too.
+`python -m natlab.stages.nursery SOCKET_FD PARENT_ID`. The job's own command stays as a stand-in: it
+waits for the copy, and ends as that does. If the stand-in is killed, the copy dies too.
 """
 
 import gc
@@ -103,5 +103,5 @@ def _die_with(caller: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    end_with_parent(signal.SIGKILL)
+    end_with_parent(signal.SIGKILL, int(sys.argv[2]))
     serve(socket.socket(fileno=int(sys.argv[1])))

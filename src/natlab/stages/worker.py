@@ -57,7 +57,7 @@ class Work:
         write_json(file, adapter(Work).dump_python(self, mode="json"))
         options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
         try:
-            torchrun.main([*options, "-m", __name__, str(file)])
+            torchrun.main([*options, "-m", __name__, str(file), str(os.getpid())])
         except SignalException:
             raise Interrupted("Stopped by a signal. The same command carries on.") from None
         except ChildFailedError as error:
@@ -122,7 +122,7 @@ def _original(noted: dict[str, Any]) -> Exception:
 if __name__ == "__main__":
     from torch.distributed.elastic.multiprocessing.errors import record
 
-    end_with_parent(signal.SIGKILL)  # the parent holds the training folder's lock
+    end_with_parent(signal.SIGKILL, int(sys.argv[2]))  # which holds the training folder's lock
     sys.excepthook = lambda *_: None  # the parent reports what `record` notes
     work = adapter(Work).validate_python(read_json(Path(sys.argv[1])))
     record(work.run)(os.environ["LOCAL_RANK"])
